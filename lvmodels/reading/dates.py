@@ -1,0 +1,69 @@
+"""Dates written as text, read only where day, month and century are beyond doubt."""
+
+import pandas as pd
+
+MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = (
+    rf"(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[- ]{MONTH}[- ]\d{{2,4}}|{MONTH} \d\d?, \d{{4}})"
+    r"(?:[ T]\d\d?:\d\d.*)?"
+)
+ISO = r"\d{4}[-/.]"
+# By whether the day comes first; with dots it always does.
+NUMBERED_DAYS = {
+    True: ("%d.%m.%Y", "%d/%m/%Y", "%d-%m-%Y"),
+    False: ("%d.%m.%Y", "%m/%d/%Y", "%m-%d-%Y"),
+}
+NAMED_DAYS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+def plain_dates(values: pd.Series, layout: str | None = None) -> pd.Series:
+    """Values as datetime64 without a time zone (UTC where they had one), or NaT."""
+    dates = pd.to_datetime(values, format=layout, errors="coerce", utc=True)
+    return dates.dt.tz_localize(None).dt.as_unit("us")
+
+
+def parse_dates(text: pd.Series, day_first: bool | None) -> pd.Series | None:
+    """The column as dates, if all of it is dates that can be read in only one way."""
+    present = text.dropna()
+    if present.empty or not present.str.fullmatch(DATE).all():
+        return None
+    complete = [dates for dates in _readings(present, day_first) if dates.notna().all()]
+    if not complete or not complete[0].equals(complete[-1]):
+        return None
+    return complete[0].reindex(text.index)
+
+
+def why_not_dates(text: pd.Series) -> str:
+    """What keeps a text column from being read as dates, and the way to mend it."""
+    present = text.dropna().drop_duplicates()
+    readings = _readings(present[present.str.fullmatch(DATE)], None)
+    unread = present.drop(max(readings, key=pd.Series.count).dropna().index)
+    if len(unread):
+        return (
+            f"{unread.iloc[0]!r} is not a date in the column's layout, with a four-digit year. "
+            f"Correct it, or declare it missing with missing=[{unread.iloc[0]!r}]."
+        )
+    if parse_dates(present, None) is not None:
+        return "its dates are stored as text. Convert them, or correct the option day_first."
+    doubtful = present[readings[0] != readings[-1]].iloc[0]
+    return f"day and month of {doubtful!r} are in doubt. Give day_first=True or False."
+
+
+def _readings(text: pd.Series, day_first: bool | None) -> list[pd.Series]:
+    """The dates under each convention that may apply, NaT where it fails."""
+    if text.str.match(ISO).all():
+        return [plain_dates(text, "ISO8601")]
+    conventions = (True, False) if day_first is None else (day_first,)
+    return [_read_as(text, NUMBERED_DAYS[first] + NAMED_DAYS) for first in conventions]
+
+
+def _read_as(text: pd.Series, days: tuple[str, ...]) -> pd.Series:
+    dates = pd.Series(pd.NaT, index=text.index, dtype="datetime64[us]")
+    # Failed parses are slow, so a layout is tried on a few values of each shape first.
+    shapes = text.str.replace(r"\d+", "0", regex=True)
+    examples = text.groupby(shapes).head(20)
+    for layout in (day + clock for day in days for clock in CLOCKS):
+        if plain_dates(examples, layout).notna().any():
+            dates = dates.fillna(plain_dates(text[dates.isna()], layout))
+    return dates

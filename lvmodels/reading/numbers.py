@@ -1,0 +1,75 @@
+"""Numbers written as text, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+MINUS = "\N{MINUS SIGN}"
+SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+THOUSANDS = {".": f"[,{SPACES}]", ",": f"[.{SPACES}]"}
+PATTERNS = {
+    mark: (
+        rf"[-+{MINUS}]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{3}})+)"
+        rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
+    )
+    for mark, thousands in THOUSANDS.items()
+}
+NUMBER = "(?:" + "|".join(PATTERNS.values()) + ")"
+# Wider than NUMBER, so that a list of choices such as 1,2,3 keeps 1,2 from being evidence.
+FIGURES = rf"[-+{MINUS}.,{SPACES}]*[0-9][-+0-9.,eE{SPACES}]*"
+
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(NUMBER, cell) is not None
+
+
+def fitting_marks(text: pd.Series) -> list[str]:
+    """The decimal marks with which every value is a number."""
+    present = text.dropna()
+    return [mark for mark, pattern in PATTERNS.items() if present.str.fullmatch(pattern).all()]
+
+
+def evident_mark(columns: Iterable[pd.Series]) -> str | None:
+    """The decimal mark of a file, if its unambiguous columns agree on one."""
+    shown = set()
+    for values in columns:
+        figures = values[values.str.fullmatch(FIGURES)]
+        marks = fitting_marks(figures.str.strip())
+        if len(marks) == 1:
+            shown.update(marks)
+    return shown.pop() if len(shown) == 1 else None
+
+
+def numbers_in(text: pd.Series, mark: str) -> pd.Series:
+    """Each value as a float, or NaN where it is not a number."""
+    digits = text.where(text.str.fullmatch(PATTERNS[mark]))
+    digits = digits.str.replace(THOUSANDS[mark], "", regex=True)
+    digits = digits.str.replace(mark, ".").str.replace(MINUS, "-")
+    return digits.astype("float64[pyarrow]").astype("float64")
+
+
+def parse_numbers(text: pd.Series, decimal: str | None) -> pd.Series | None:
+    """The column as floats, if all of it is numbers that can be read in only one way."""
+    marks = [mark for mark in fitting_marks(text) if decimal in (None, mark)]
+    if not marks or (len(marks) > 1 and text.str.contains("[.,]").any()):
+        return None
+    return numbers_in(text, marks[0])
+
+
+def why_not_numbers(text: pd.Series) -> str:
+    """What keeps a text column from being read as numbers, and the way to mend it."""
+    present = text.dropna()
+    words = present[~present.str.fullmatch(NUMBER)]
+    if len(words):
+        return (
+            f"{words.iloc[0]!r} is not a number. Correct it, or declare it missing with "
+            f"missing=[{words.iloc[0]!r}]."
+        )
+    marked = present[present.str.contains("[.,]")]
+    if marked.empty:
+        return "its numbers are stored as text. Convert them, or give the type 'numeric'."
+    if fitting_marks(marked):
+        return f"the decimal mark of {marked.iloc[0]!r} is in doubt. Give decimal='.' or ','."
+    point, comma = (marked[~marked.str.fullmatch(PATTERNS[mark])].iloc[0] for mark in ",.")
+    return f"{point!r} and {comma!r} have different decimal marks. Correct one of them."

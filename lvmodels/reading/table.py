@@ -1,0 +1,72 @@
+"""What every file format hands over: named columns whose meaning is still open."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from lvmodels.errors import DataError
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column stored by its distinct values, so that each is interpreted only once."""
+
+    name: str
+    values: pd.Series
+    rows: np.ndarray  # each row's position in `values`
+    labels: Mapping[Any, str] = field(default_factory=dict)
+    measure: str | None = None  # "nominal", "ordinal" or "scale", where the file says so
+
+    @classmethod
+    def of(cls, name: str, cells: pd.Series, **metadata: Any) -> Self:
+        rows, values = pd.factorize(cells, use_na_sentinel=False)
+        compact = rows.astype(np.min_scalar_type(len(values)))
+        return cls(tidy(name), pd.Series(values, name=tidy(name)), compact, **metadata)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns of a file, and the decimal mark of its text where that is known."""
+
+    columns: list[Column]
+    decimal: str | None = "."
+
+
+def is_text(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.StringDtype)
+
+
+def tidy(word: object) -> str:
+    """A name or label without stray spaces, and with accents in one encoding."""
+    return unicodedata.normalize("NFC", str(word)).strip()
+
+
+def tidy_text(values: pd.Series) -> pd.Series:
+    """`tidy` for a column; empty cells become missing."""
+    text = values.str.strip()
+    if not text.dropna().str.isascii().all():
+        text = text.str.normalize("NFC")
+    return text.mask(text == "")
+
+
+def fold(word: object) -> str:
+    """The form in which a user's word is compared with those of the file."""
+    return tidy(word).lower()
+
+
+def as_text(cell: object) -> str:
+    """A stored value as a person would type it: 7.0 is "7"."""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def refuse_duplicates(names: Iterable[str], where: str) -> None:
+    repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise DataError(
+            f"More than one column is named {', '.join(repeated)} in {where}. Rename them."
+        )
