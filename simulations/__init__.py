@@ -1,0 +1,1 @@
+"""The papers' simulation studies, a runner for your own, and the benchmarks."""

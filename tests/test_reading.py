@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+from lvmodels import read
 from lvmodels.errors import DataError
-from lvmodels.reading import read
 
 CLEAN = "q1,q 2,Größe,Ort\n1,5,1.75,Köln\n2,,1.6,Zürich\n3,4,1.825,Köln\n"
 EXPECTED = pd.DataFrame(

@@ -10,8 +10,8 @@ import pyreadstat
 import pytest
 from pandas.testing import assert_frame_equal
 
+from lvmodels import read
 from lvmodels.errors import DataError
-from lvmodels.reading import read
 
 SURVEY = pd.DataFrame(
     {

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lvmodels import read
 from lvmodels.errors import DataError, LVError
-from lvmodels.reading import read, refuse_unread_text
+from lvmodels.reading.unread import refuse_unread_text
 
 ORDER = ["never", "sometimes", "often", "always"]
 

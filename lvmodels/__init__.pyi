@@ -1,0 +1,14 @@
+from . import datasets as datasets
+from .bayes.posterior import Posterior as Posterior
+from .errors import DataError as DataError
+from .errors import FitError as FitError
+from .errors import FitWarning as FitWarning
+from .errors import LVError as LVError
+from .errors import ModelError as ModelError
+from .fit import Fit as Fit
+from .model import Model as Model
+from .model import grm as grm
+from .model import twopl as twopl
+from .reading.reader import read as read
+from .saving.loading import load as load
+from .scoring.calibration import Calibration as Calibration

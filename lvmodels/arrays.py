@@ -1,0 +1,14 @@
+"""Array type names, and the decorator of the loops that are as large as the data."""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.integer]
+type Mask = NDArray[np.bool_]
+
+# Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
+kernel = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
+)

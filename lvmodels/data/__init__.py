@@ -1,0 +1,1 @@
+"""Data frames turned into the arrays that estimation and tests work on."""

@@ -1,0 +1,195 @@
+"""What the fitted data taught us about its columns, so that new rows are coded alike."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lvmodels import limits
+from lvmodels.arrays import Floats, Ints, kernel
+from lvmodels.data.columns import column, item_numbers, levels, plain, refuse_stray_code
+from lvmodels.data.items import Items
+from lvmodels.data.responses import Responses
+from lvmodels.errors import DataError, suggestion
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """Ordinal items' categories from low to high, and the groups with the reference first."""
+
+    names: Sequence[str]
+    categories: dict[str, list[Any]]
+    link: str
+    group: str | None
+    group_labels: Sequence[Any]
+    unasked: Sequence[Sequence[str]]  # by group
+
+    @classmethod
+    def learn(
+        cls,
+        data: pd.DataFrame,
+        names: Sequence[str],
+        ordered: Collection[str],
+        link: str,
+        group: str | None = None,
+        reference: Any = None,
+    ) -> "Codebook":
+        """Read the categories and groups off the data, refusing items that cannot be modelled."""
+        answers = {name: _distinct_answers(data, name, name in ordered) for name in names}
+        categories = {name: answers[name] for name in names if name in ordered}
+        if group is None:
+            return cls(names, categories, link, None, [], [[]])
+        given = data[list(names)].notna()
+        groups = column(data, group, "the group")
+        labels = _group_labels(groups[given.any(axis=1)], reference)
+        asked = given.groupby(groups.to_numpy()).any()
+        unasked = [[name for name in names if not asked.at[label, name]] for label in labels]
+        return cls(names, categories, link, group, labels, unasked)
+
+    @cached_property
+    def items(self) -> Items:
+        """The items' kinds."""
+        counts = tuple(len(self.categories.get(name, ())) for name in self.names)
+        return Items(tuple(self.names), counts, self.link)
+
+    @property
+    def n_groups(self) -> int:
+        """The number of groups; 1 without a group column."""
+        return len(self.unasked)
+
+    def encode(
+        self, data: pd.DataFrame, weights: str | None = None, cluster: str | None = None
+    ) -> Responses:
+        """Every row of the data, in its order."""
+        values = self.values(data)
+        return Responses(
+            self.items,
+            values,
+            self.groups(data, values),
+            self.n_groups,
+            None if weights is None else _weights(column(data, weights, "the weights")),
+            None if cluster is None else _clusters(column(data, cluster, "the cluster")),
+        )
+
+    def values(self, data: pd.DataFrame) -> Floats:
+        """People x items: numbers, categories counted from 0, and NaN for no answer."""
+        return np.stack([self._item_values(data, name) for name in self.names]).T.copy()
+
+    def groups(self, data: pd.DataFrame, values: Floats) -> Ints:
+        """Each row's group; rows without an answer need none."""
+        if self.group is None:
+            return np.zeros(len(values), dtype=np.intp)
+        series = column(data, self.group, "the group")
+        codes = pd.Index(self.group_labels, dtype=object).get_indexer(series.astype(object))
+        if (unknown := (codes < 0) & ~np.isnan(values).all(axis=1)).any():
+            raise DataError(
+                f"Row {series.index[unknown][0]} has {self.group} = "
+                f"{plain(series[unknown].iloc[0])!r}, not one of {list(self.group_labels)}."
+            )
+        return np.maximum(codes, 0)
+
+    def decode(self, values: Floats) -> pd.DataFrame:
+        """The answers as the user's data held them."""
+        frame = pd.DataFrame(values, columns=list(self.names))
+        for name, categories in self.categories.items():
+            codes = frame[name].fillna(-1).astype(int)
+            answers = pd.Series(pd.Categorical.from_codes(codes, categories, ordered=True))
+            frame[name] = answers if _are_words(categories) else pd.to_numeric(answers.to_numpy())
+        return frame
+
+    def _item_values(self, data: pd.DataFrame, name: str) -> Floats:
+        categories = self.categories.get(name)
+        if categories is None:
+            return item_numbers(data, name)
+        if _are_words(categories):
+            series = column(data, name, "an item")
+            codes = pd.Index(categories, dtype=object).get_indexer(series.astype(object))
+            values = np.where(series.isna(), np.nan, codes)
+        else:
+            values = _places(item_numbers(data, name), np.array(categories, dtype=float))
+        if (unknown := values < 0).any():
+            raise DataError(
+                f"Item {name!r} has the answer {plain(data[name][unknown].iloc[0])!r} in row "
+                f"{data.index[unknown][0]}, but its categories are {categories}. If that means no "
+                "answer, declare it with lv.read(..., missing=[...]) or --missing."
+            )
+        return values
+
+
+def _are_words(categories: list[Any]) -> bool:
+    return any(isinstance(category, str) for category in categories)
+
+
+def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]:
+    series = column(data, name, "an item")
+    declared = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
+    if ordinal and declared and name not in data.attrs.get("codes", {}):
+        found = levels(series)
+    else:
+        numbers = np.sort(pd.unique(item_numbers(data, name)))
+        numbers = numbers[~np.isnan(numbers)]
+        refuse_stray_code(name, numbers, ordinal)
+        found = [plain(number) for number in numbers[: None if ordinal else 2]]
+    if len(found) < 2:
+        what = f"is constant: every answer is {found[0]!r}" if found else "has no answers"
+        raise DataError(f"Item {name!r} {what}. Remove it from the model.")
+    advice = "Treat it as numeric."
+    limits.enforce(len(found), limits.CATEGORIES, f"categories in item {name!r}", DataError, advice)
+    return found
+
+
+def _group_labels(groups: pd.Series, reference: Any) -> list[Any]:
+    if groups.isna().any():
+        raise DataError(
+            f"The group {groups.name!r} is missing in {groups.isna().sum()} row(s), first in row "
+            f"{groups.index[groups.isna()][0]}. Give those rows a group, or drop them."
+        )
+    labels = levels(groups)
+    limits.enforce(len(labels), limits.GROUPS, f"groups in {groups.name!r}", DataError)
+    if reference is None:
+        return labels
+    chosen = [label for label in labels if reference in (label, str(label))]
+    if not chosen:
+        raise DataError(
+            f"The reference {reference!r} is not among the groups {labels}."
+            f"{suggestion(reference, labels)}"
+        )
+    return chosen + [label for label in labels if label not in chosen]
+
+
+def _weights(series: pd.Series) -> Floats:
+    weights = pd.to_numeric(series, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise DataError(
+            f"The weight {series.name!r} is {plain(series[bad].iloc[0])!r} in row "
+            f"{series.index[bad][0]}; weights must be numbers of at least 0."
+        )
+    if not weights.any():
+        raise DataError(f"Every weight in {series.name!r} is 0.")
+    return weights
+
+
+def _clusters(series: pd.Series) -> Ints:
+    codes, found = pd.factorize(series)
+    if (codes < 0).any():
+        raise DataError(
+            f"The cluster {series.name!r} is missing in row {series.index[codes < 0][0]}."
+        )
+    if len(found) < 2:
+        raise DataError(f"The cluster {series.name!r} has a single value.")
+    return codes
+
+
+@kernel
+def _places(numbers: Floats, categories: Floats) -> Floats:
+    """Each number's place among the categories: NaN if missing, -1 if it is none of them."""
+    places = np.empty(len(numbers))
+    for i in range(len(numbers)):
+        places[i] = np.nan if np.isnan(numbers[i]) else -1.0
+    for k in range(len(categories)):
+        for i in range(len(numbers)):
+            places[i] = k if numbers[i] == categories[k] else places[i]
+    return places

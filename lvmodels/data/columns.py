@@ -1,0 +1,104 @@
+"""Single columns of a user's data frame, read and checked."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lvmodels.arrays import Floats
+from lvmodels.errors import DataError, suggestion
+from lvmodels.reading.unread import refuse_unread_text
+
+# What surveys conventionally use for "don't know", "refused" and "not asked".
+_MISSING_CODES = frozenset(
+    sign * code
+    for sign in (1, -1)
+    for code in (7, 8, 9, 66, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9998, 9999)
+)
+_MOST_SCALE_POINTS = 15
+
+
+def column(data: pd.DataFrame, name: str, role: str) -> pd.Series:
+    """The one column of that name."""
+    if not isinstance(data, pd.DataFrame):
+        raise DataError(f"The data must be a pandas DataFrame, not {type(data).__name__}.")
+    if name not in data.columns:
+        raise DataError(
+            f"The data have no column {name!r} ({role}).{suggestion(name, data.columns)}"
+        )
+    found = data[name]
+    if isinstance(found, pd.DataFrame):
+        raise DataError(f"The data have {found.shape[1]} columns named {name!r}.")
+    return found
+
+
+def plain(value: Any) -> Any:
+    """A value as a built-in that prints and saves cleanly: 3 rather than np.float64(3.0)."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def levels(series: pd.Series) -> list[Any]:
+    """The values that occur, in category order or else sorted."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        found = list(series.cat.remove_unused_categories().cat.categories)
+    else:
+        found = sorted(series.dropna().unique(), key=lambda value: (isinstance(value, str), value))
+    return [plain(value) for value in found]
+
+
+def item_numbers(data: pd.DataFrame, item: str) -> Floats:
+    """An item's answers as numbers, through the file's own codes if they are labelled."""
+    series = column(data, item, "an item")
+    if series.dtype.kind not in "iufb":
+        codes = data.attrs.get("codes", {}).get(item, {})
+        answers = series.astype(object).map(lambda answer: codes.get(answer, answer))
+        numbers = pd.to_numeric(answers, errors="coerce")
+        if (words := numbers.isna() & series.notna()).any():
+            refuse_unread_text(series)
+            raise DataError(
+                f"Item {item!r} has the answer {series[words].iloc[0]!r} (row "
+                f"{series.index[words][0]}), which is not a number. If it means no answer, declare "
+                "it with lv.read(..., missing=[...]) or --missing. If answers are words, give their "
+                "order with lv.read(..., order=[...]), --order or an ordered Categorical, and "
+                "declare the item ordered."
+            )
+        series = numbers
+    values = series.to_numpy(dtype=float, na_value=np.nan)
+    if series.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+        raise DataError(f"Item {item!r} is infinite in row {series.index[infinite][0]}.")
+    return values
+
+
+def refuse_stray_code(item: str, distinct: Floats, ordinal: bool) -> None:
+    """Refuse a value that looks like an undeclared code for "no answer"; `distinct` is sorted."""
+    stray = _stray_code(distinct, ordinal)
+    if stray is not None:
+        code = plain(stray)
+        raise DataError(
+            f"Item {item!r} has the value {code}, far from its other answers. If it means no "
+            f"answer, declare it with lv.read(..., missing=[{code}]) or --missing={code}. If it is "
+            "a real answer, recode it, or make the item a pandas ordered Categorical."
+        )
+
+
+def _stray_code(distinct: Floats, ordinal: bool) -> float | None:
+    if len(distinct) < 3:
+        return None
+    gaps = np.diff(distinct)
+    is_scale = ordinal or (len(distinct) <= _MOST_SCALE_POINTS and not (distinct % 1).any())
+    step = gaps.min()
+    for cut in np.flatnonzero(gaps >= 2 * step if is_scale else gaps == gaps.max()):
+        below, above = distinct[: cut + 1], distinct[cut + 1 :]
+        for outer, rest in ((below, above), (above, below)):
+            coded = all(value in _MISSING_CODES for value in outer[:10])
+            beyond = gaps[cut] / max(np.ptp(rest), step)
+            if len(rest) < 2 or len(outer) > max(len(rest), 3):
+                continue
+            if is_scale and outer[-1] < 0 <= rest[0] and outer[0] != -rest[-1]:
+                return float(outer[0])
+            if is_scale and gaps[cut] >= 3 * step and (coded or beyond >= 3):
+                return float(outer[0])
+            if coded and beyond >= 1 and np.abs(outer).min() >= 66:
+                return float(outer[0])
+    return None

@@ -1,0 +1,136 @@
+"""People's answers as arrays, with their groups and sampling design."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lvmodels.arrays import Floats, Ints, Mask, kernel
+from lvmodels.data.items import Items
+
+
+@dataclass(frozen=True)
+class Responses:
+    """`values` is people x items: a number, a category counted from 0, or NaN if missing."""
+
+    items: Items
+    values: Floats
+    group: Ints
+    n_groups: int = 1
+    sampling_weights: Floats | None = None
+    cluster: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Weights that average 1."""
+        raw = self.sampling_weights
+        return np.ones(len(self)) if raw is None else raw / raw.mean()
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether weights or clusters make this other than a simple random sample."""
+        return self.sampling_weights is not None or self.cluster is not None
+
+    @cached_property
+    def observed(self) -> Mask:
+        """Which answers were given."""
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def usable(self) -> Mask:
+        """Who informs an estimate: people with an answer and a positive weight."""
+        return self.observed.any(axis=1) & (self.weights > 0)
+
+    @cached_property
+    def group_rows(self) -> dict[int, Ints | slice]:
+        """The rows of each group that has any."""
+        if self.n_groups == 1:
+            return {0: slice(None)}
+        return {int(g): np.flatnonzero(self.group == g) for g in np.unique(self.group)}
+
+    @cached_property
+    def category_counts(self) -> Floats:
+        """Weighted counts by group, item and category."""
+        counts = np.zeros((self.n_groups, len(self.items.names), self.items.n_cuts + 1))
+        if self.items.ordinal.any():
+            _count(self.values, self.group, self.weights, self.items.ordinal, counts)
+        return counts
+
+    def take(self, rows: Ints) -> "Responses":
+        """Some of the people."""
+        weights, cluster = self.sampling_weights, self.cluster
+        return replace(
+            self,
+            values=self.values.take(rows, axis=0),
+            group=self.group.take(rows),
+            sampling_weights=None if weights is None else weights.take(rows),
+            cluster=None if cluster is None else cluster.take(rows),
+        )
+
+    def padded(self, empty: Mask) -> tuple[Floats, Ints, Floats]:
+        """Values, groups and weights, plus half an answer in each empty group x item x category.
+
+        Without it, the thresholds around an empty category would meet or run to infinity, and a
+        new person who used that category could not be scored.
+        """
+        group, item, category = np.nonzero(empty)
+        if not len(group):
+            return self.values, self.group, self.weights
+        extra = np.full((len(group), self.values.shape[1]), np.nan)
+        extra[np.arange(len(group)), item] = category
+        return (
+            np.concatenate([self.values, extra]),
+            np.concatenate([self.group, group]),
+            np.concatenate([self.weights, np.full(len(group), 0.5)]),
+        )
+
+    def cluster_totals(self, rows: Floats) -> Floats:
+        """Rows whose cross-product estimates the variance of the sum of `rows`."""
+        if self.cluster is None:
+            return rows
+        totals = sum_by(rows, self.cluster)
+        return totals * np.sqrt(len(totals) / max(len(totals) - 1, 1))
+
+
+def empty_categories(items: Items, counts: Floats) -> Mask:
+    """The categories that nobody used, of items that somebody answered."""
+    exists = np.arange(items.n_cuts + 1) < np.array(items.n_categories)[:, None]
+    return exists & (counts == 0) & counts.any(axis=-1, keepdims=True)
+
+
+def sum_by(rows: Floats, labels: Ints) -> Floats:
+    """The sum of the rows that share each label that occurs."""
+    order = np.argsort(labels, kind="stable")
+    starts = np.flatnonzero(np.diff(labels[order], prepend=-1))
+    return np.add.reduceat(rows[order], starts)
+
+
+def distinct_patterns(items: Items, values: Floats) -> tuple[Floats, Ints | None]:
+    """The distinct rows and each row's place among them; None where few rows could repeat."""
+    sizes = np.array(items.n_categories, dtype=float)
+    if not items.ordinal.all() or np.log(sizes).sum() > np.log(20 * max(len(values), 1)):
+        return values, None
+    keys = np.fmax(values, -1.0) @ np.cumprod(np.concatenate([[1.0], sizes[:-1] + 1]))
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return values[first], inverse
+
+
+def missing_patterns(observed: Mask) -> tuple[Mask, list[Ints]]:
+    """The distinct sets of answered items, and the rows that have each."""
+    if observed.all():
+        return observed[:1], [np.arange(len(observed))]
+    packed = np.ascontiguousarray(np.packbits(observed, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, inverse, counts = np.unique(keys, True, True, True)
+    return observed[first], np.split(np.argsort(inverse, kind="stable"), np.cumsum(counts)[:-1])
+
+
+@kernel
+def _count(values: Floats, group: Ints, weights: Floats, ordinal: Mask, counts: Floats) -> None:
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            if ordinal[j] and not np.isnan(values[i, j]):
+                counts[group[i], j, int(values[i, j])] += weights[i]

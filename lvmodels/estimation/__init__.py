@@ -1,0 +1,1 @@
+"""Estimators on arrays: estimates, contributions, standard errors and fit statistics."""

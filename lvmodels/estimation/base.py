@@ -1,0 +1,185 @@
+"""What every estimator provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from lvmodels.arrays import Floats
+from lvmodels.data.responses import Responses
+from lvmodels.spec.layout import Layout
+
+#: An ordinal item this steep, in residual SDs, has a standardised loading above .995.
+RUNAWAY_SLOPE = 10.0
+
+
+@dataclass(frozen=True)
+class ChiSquare:
+    """A test of exact fit. `statistic` is `unscaled / scaling + shift`; `n` is what RMSEA uses."""
+
+    name: str
+    unscaled: float
+    df: int
+    n: float
+    n_groups: int
+    scaling: float = 1.0
+    shift: float = 0.0
+
+    @property
+    def statistic(self) -> float:
+        """The statistic to refer to chi-square."""
+        return max(self.unscaled / self.scaling + self.shift, 0.0) if self.df > 0 else 0.0
+
+    @property
+    def pvalue(self) -> float:
+        """NaN without degrees of freedom."""
+        return float(special.chdtrc(self.df, self.statistic)) if self.df > 0 else np.nan
+
+    @property
+    def rmsea(self) -> float:
+        """NaN without degrees of freedom, so that such a model passes no cutoff."""
+        return self._as_rmsea(self.statistic - self.df)
+
+    def rmsea_bound(self, probability: float) -> float:
+        """The RMSEA that puts the statistic at this quantile: .95 gives the lower 90% bound."""
+        if self.df <= 0 or special.chdtr(self.df, self.statistic) <= probability:
+            return self._as_rmsea(0.0)
+        return self._as_rmsea(special.chndtrinc(self.statistic, self.df, probability))
+
+    def _as_rmsea(self, noncentrality: float) -> float:
+        if self.df <= 0:
+            return np.nan
+        return float(np.sqrt(max(noncentrality, 0.0) * self.n_groups / (self.df * self.n)))
+
+
+class Point(ABC):
+    """An estimator's objective, on the scale of a log-likelihood, at one parameter vector.
+
+    `value` is minus infinity where the parameters imply no distribution.
+    """
+
+    layout: Layout
+    theta: Floats
+    value: float
+    gradient: Floats
+
+    @abstractmethod
+    def search_information(self) -> Floats:
+        """Nearly minus the Hessian: good enough to step by, and cheap."""
+
+    def expected_information(self) -> Floats:
+        """A positive semi-definite information, singular exactly where identification fails."""
+        return self.search_information()
+
+    @abstractmethod
+    def information(self) -> Floats:
+        """The information that standard errors use."""
+
+    @abstractmethod
+    def contributions(self) -> Floats:
+        """People x free parameters: each person's weighted share of the gradient."""
+
+    @property
+    def runaway(self) -> bool:
+        """Whether a loading is heading for infinity, so that searching on is pointless."""
+        return False
+
+    def total(self, by_group: dict[int, Floats]) -> Floats:
+        """The sum of matrices that each cover one group's free parameters."""
+        if self.layout.n_groups == 1:
+            return by_group[0]
+        total = np.zeros((self.layout.n_free, self.layout.n_free))
+        for g, matrix in by_group.items():
+            columns = self.layout.placements[g].columns
+            total[np.ix_(columns, columns)] += matrix
+        return total
+
+    def stacked(self, by_group: dict[int, Floats], responses: Responses) -> Floats:
+        """Each group's contributions, put in its people's rows and its parameters' columns."""
+        if self.layout.n_groups == 1:
+            return by_group[0]
+        found = np.zeros((len(responses), self.layout.n_free))
+        for g, matrix in by_group.items():
+            rows = np.asarray(responses.group_rows[g])
+            found[np.ix_(rows, self.layout.placements[g].columns)] = matrix
+        return found
+
+
+class Estimator(ABC):
+    """A sample, prepared for one way of fitting models to it."""
+
+    description: str
+
+    def __init__(self, layout: Layout, responses: Responses) -> None:
+        self.responses = responses
+
+    @abstractmethod
+    def at(self, layout: Layout, theta: Floats) -> Point:
+        """The objective and its gradient."""
+
+    def refine(self, point: Point) -> bool:
+        """Sharpen any approximation that is too coarse at this point; say whether one was."""
+        return False
+
+    def loglik(self, point: Point) -> float:
+        """The log-likelihood of the sample; NaN if the estimator has none."""
+        return point.value
+
+    def covariance(self, point: Point) -> Floats:
+        """The covariance of the estimates: a sandwich under weights or clusters."""
+        bread = inverse(point.information())
+        if not self.responses.is_complex:
+            return bread
+        influence = self.responses.cluster_totals(point.contributions()) @ bread
+        return influence.T @ influence
+
+    @abstractmethod
+    def test(self, point: Point) -> ChiSquare:
+        """The test of exact fit."""
+
+    @abstractmethod
+    def baseline(self) -> ChiSquare:
+        """The same test for independent items."""
+
+    @abstractmethod
+    def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
+        """Each group's observed less implied correlations, and the SRMR."""
+
+
+def inverse(symmetric: Floats) -> Floats:
+    """The inverse, or the pseudo-inverse if singular, whatever the variables' units."""
+    scale = unit_scale(symmetric)
+    return np.linalg.pinv(symmetric * scale * scale[:, None], 1e-12, True) * scale * scale[:, None]
+
+
+def unit_scale(symmetric: Floats) -> Floats:
+    """The multipliers that give a matrix a unit diagonal; 0 where the diagonal is."""
+    diagonal = np.abs(symmetric.diagonal())
+    return np.divide(1.0, np.sqrt(diagonal), out=np.zeros(len(diagonal)), where=diagonal > 1e-250)
+
+
+def whitener(cross_product: Floats) -> Floats:
+    """W with W' C W = I, leaving out the directions in which C is empty."""
+    scale = unit_scale(cross_product)
+    values, vectors = np.linalg.eigh(cross_product * scale * scale[:, None])
+    keep = values > 1e-10
+    return scale[:, None] * vectors[:, keep] / np.sqrt(values[keep])
+
+
+def column_basis(matrix: Floats) -> Floats:
+    """Orthonormal columns that span the same space."""
+    return matrix @ whitener(matrix.T @ matrix)
+
+
+def correlations(cov: Floats) -> Floats:
+    """A covariance matrix as correlations."""
+    scale = unit_scale(cov)
+    return cov * scale * scale[:, None]
+
+
+def root_mean_square(residuals: dict[int, Floats], responses: Responses) -> float:
+    """Each group's root mean square over its finite residuals, averaged by group size."""
+    sizes = [responses.weights[responses.group_rows[g]].sum() for g in residuals]
+    squares = [np.nanmean(np.square(group)) for group in residuals.values()]
+    return float(np.average(np.sqrt(squares), weights=sizes))

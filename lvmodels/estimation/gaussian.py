@@ -1,0 +1,199 @@
+"""The multivariate normal likelihood of incomplete rows, for any mean and covariance.
+
+It knows no model: derivatives arrive as how the mean and covariance move with each parameter.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from lvmodels.arrays import Floats, kernel
+from lvmodels.data.responses import missing_patterns
+
+_LOG_2PI = np.log(2 * np.pi)
+_BLOCK = 2**21  # entries of people x item pairs held at once
+
+
+class NormalSample:
+    """Each missing pattern's weight, mean and covariance, with zeros for unanswered items."""
+
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self.values, self.weights = values, weights
+        self.patterns, members = missing_patterns(~np.isnan(values))
+        n_patterns, p = self.patterns.shape
+        self.is_complete = n_patterns == 1 and bool(self.patterns.all())
+        self.sizes, self.means = np.empty(n_patterns), np.empty((n_patterns, p))
+        self.covs, self.pattern_of = np.empty((n_patterns, p, p)), np.zeros(len(values), np.intp)
+        for s, rows in enumerate(members):
+            y, w = (
+                (values, weights)
+                if self.is_complete
+                else (np.nan_to_num(values[rows]), weights[rows])
+            )
+            self.pattern_of[rows], self.sizes[s] = s, w.sum()
+            self.means[s] = w @ y / self.sizes[s]
+            centred = y - self.means[s]
+            self.covs[s] = centred.T * w @ centred / self.sizes[s]
+        self.size = self.sizes.sum()
+
+    @cached_property
+    def together(self) -> np.ndarray:
+        """Which pairs of items somebody answered together."""
+        return self.patterns.T.astype(float) @ self.patterns > 0
+
+    @cached_property
+    def independent(self) -> "Gaussian":
+        """The best fit with no covariances."""
+        counts = np.maximum(self.sizes @ self.patterns, 1e-300)
+        mean = self.sizes @ self.means / counts
+        squares = np.einsum("sii->si", self.covs) + (self.means - mean) ** 2 * self.patterns
+        variances = np.where(self.together.diagonal(), self.sizes @ squares / counts, 1.0)
+        return Gaussian(self, mean, np.diag(variances))
+
+    @cached_property
+    def saturated(self) -> "Gaussian":
+        """The best fit of all, by EM, whose step is the gradient scaled by the covariance."""
+        if self.is_complete:
+            return Gaussian(self, self.means[0], self.covs[0])
+        fit = self.independent
+        for _ in range(5000):
+            shift = fit.cov @ fit.by_mean / self.size
+            cov = fit.cov + 2 * fit.cov @ fit.by_cov @ fit.cov / self.size - np.outer(shift, shift)
+            better = Gaussian(self, fit.mean + shift, (cov + cov.T) / 2)
+            if not better.value > fit.value + 1e-7:
+                break
+            fit = better
+        return fit
+
+
+class Gaussian:
+    """A sample's log-likelihood, with its gradient `by_mean` and `by_cov`."""
+
+    def __init__(self, sample: NormalSample, mean: Floats, cov: Floats) -> None:
+        self.sample, self.mean, self.cov = sample, mean, cov
+        self.value, self.precisions, self.by_mean, self.by_cov = _likelihood(
+            sample.patterns, sample.sizes, sample.means, sample.covs, mean, cov
+        )
+
+    def gradient(self, d_mean: Floats, d_cov: Floats) -> Floats:
+        """The chain rule; the first axis of `d_mean` and `d_cov` is the parameter."""
+        return d_mean @ self.by_mean + d_cov.reshape(len(d_cov), -1) @ self.by_cov.ravel()
+
+    def complete_information(self, d_mean: Floats, d_cov: Floats) -> Floats:
+        """The expected information if nothing were missing."""
+        precision = self.precisions[0] if self.sample.is_complete else np.linalg.inv(self.cov)
+        return self.sample.size * _information(d_mean, d_cov, precision, precision / 2)
+
+    def information(self, d_mean: Floats, d_cov: Floats, observed: bool) -> Floats:
+        """Summed over missing patterns, taking the moments as linear in the parameters."""
+        sample, total = self.sample, np.zeros((len(d_mean), len(d_mean)))
+        for size, mean, cov, precision in zip(
+            sample.sizes, sample.means, sample.covs, self.precisions, strict=True
+        ):
+            if not observed:
+                total += size * _information(d_mean, d_cov, precision, precision / 2)
+                continue
+            pull = precision @ (mean - self.mean)
+            spread = precision @ cov @ precision + np.outer(pull, pull) - precision / 2
+            cross = d_mean @ precision @ (d_cov @ pull).T
+            total += size * (_information(d_mean, d_cov, precision, spread) + cross + cross.T)
+        return total
+
+    def contributions(self, d_mean: Floats, d_cov: Floats) -> Floats:
+        """People x parameters, weighted."""
+        sample, p = self.sample, len(self.mean)
+        moves = np.concatenate([d_mean.T, _packed(d_cov)])
+        constants = -0.5 * self.precisions.reshape(-1, p * p) @ d_cov.reshape(-1, p * p).T
+        found = np.empty((len(sample.values), len(d_mean)))
+        size = max(_BLOCK // len(moves), 1)
+        for start in range(0, len(found), size):
+            rows = slice(start, start + size)
+            pulls = _pulls(sample.values[rows], sample.pattern_of[rows], self.mean, self.precisions)
+            np.matmul(pulls, moves, out=found[rows])
+        found += constants if sample.is_complete else constants[sample.pattern_of]
+        found *= sample.weights[:, None]
+        return found
+
+
+def _information(d_mean: Floats, d_cov: Floats, precision: Floats, spread: Floats) -> Floats:
+    n, p = d_mean.shape
+    left = (d_cov.reshape(-1, p) @ precision).reshape(n, -1)
+    right = (d_cov.reshape(-1, p) @ spread).reshape(n, p, p).transpose(0, 2, 1).reshape(n, -1)
+    return d_mean @ precision @ d_mean.T + left @ right.T
+
+
+@kernel
+def _packed(d_cov: Floats) -> Floats:
+    """Item pairs x parameters: what multiplies each product of `_pulls`."""
+    n, p, _ = d_cov.shape
+    packed = np.empty((p * (p + 1) // 2, n))
+    for a in range(p):
+        for b in range(a + 1):
+            for k in range(n):
+                packed[a * (a + 1) // 2 + b, k] = d_cov[k, a, b] * (0.5 if a == b else 1.0)
+    return packed
+
+
+@kernel
+def _pulls(values: Floats, pattern_of: np.ndarray, mean: Floats, precisions: Floats) -> Floats:
+    """Each person's precision-weighted deviations, followed by their products in pairs."""
+    n, p = values.shape
+    pulls, deviation = np.empty((n, p + p * (p + 1) // 2)), np.empty(p)
+    for i in range(n):
+        for a in range(p):
+            deviation[a] = 0.0 if np.isnan(values[i, a]) else values[i, a] - mean[a]
+        at = np.uint64(p)
+        for a in range(p):
+            pull = 0.0
+            for b in range(p):
+                pull += precisions[pattern_of[i], a, b] * deviation[b]
+            pulls[i, a] = pull
+            for b in range(a + 1):
+                pulls[i, at] = pull * pulls[i, b]
+                at += np.uint64(1)
+    return pulls
+
+
+@kernel
+def _likelihood(
+    patterns: np.ndarray, sizes: Floats, means: Floats, covs: Floats, mean: Floats, cov: Floats
+) -> tuple[float, Floats, Floats, Floats]:
+    n_patterns, p = patterns.shape
+    precisions, by_mean, by_cov = np.zeros((n_patterns, p, p)), np.zeros(p), np.zeros((p, p))
+    scatter, half, column, value = np.empty((p, p)), np.empty((p, p)), np.empty(p), 0.0
+    for s in range(n_patterns):
+        # Sweeping out the answered items inverts their block and yields its determinant.
+        k = precisions[s]
+        for a in range(p):
+            for b in range(p):
+                k[a, b] = -cov[a, b] if patterns[s, a] and patterns[s, b] else 0.0
+                scatter[a, b] = covs[s, a, b] + (means[s, a] - mean[a]) * (means[s, b] - mean[b])
+        for j in range(p):
+            if patterns[s, j]:
+                pivot = -k[j, j]
+                if not pivot > 1e-12 * cov[j, j] or not pivot > 0:
+                    return -np.inf, precisions, by_mean, by_cov
+                value -= 0.5 * sizes[s] * (np.log(pivot) + _LOG_2PI)
+                for a in range(p):
+                    column[a] = k[j, a]
+                for a in range(p):
+                    for b in range(p):
+                        k[a, b] += column[a] * column[b] / pivot
+                for a in range(p):
+                    k[a, j] = k[j, a] = column[a] / pivot
+                k[j, j] = 1 / pivot
+        for a in range(p):
+            for b in range(p):
+                by_mean[a] += sizes[s] * k[a, b] * (means[s, b] - mean[b])
+                total = 0.0
+                for c in range(p):
+                    total += k[a, c] * scatter[b, c]
+                half[a, b] = total
+            value -= 0.5 * sizes[s] * half[a, a]
+        for a in range(p):
+            for b in range(p):
+                total = -k[a, b]
+                for c in range(p):
+                    total += half[a, c] * k[b, c]
+                by_cov[a, b] += 0.5 * sizes[s] * total
+    return value, precisions, by_mean, by_cov

@@ -1,0 +1,226 @@
+"""Marginal maximum likelihood for ordinal and mixed items, by quadrature."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
+from lvmodels.estimation import margins, mixture
+from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.quadrature import Grid, cell_table, grid, node_counts
+from lvmodels.graphs import compiled
+from lvmodels.spec.layout import Layout
+
+
+@dataclass
+class _Patterns:
+    """One group's distinct answers. `places` says which one each of its real people gave."""
+
+    design: mixture.Design
+    weights: Floats
+    places: Ints | slice
+    grid: Grid | None = None
+
+
+class MarginalML(Estimator):
+    """Maximises the likelihood of the answers with the factors integrated out."""
+
+    description = "marginal ML"
+
+    def __init__(self, layout: Layout, responses: Responses) -> None:
+        super().__init__(layout, responses)
+        values, group, weights = responses.padded(_uninformed_categories(layout, responses))
+        self.patterns: dict[int, _Patterns] = {}
+        for g in responses.group_rows:
+            rows = slice(None) if layout.n_groups == 1 else group == g
+            distinct, places = distinct_patterns(layout.items, values[rows])
+            n_real = int((responses.group == g).sum())
+            self.patterns[g] = _Patterns(
+                mixture.Design.of(layout.items, distinct),
+                weights[rows] if places is None else np.bincount(places, weights[rows]),
+                slice(n_real) if places is None else places[:n_real],
+            )
+
+    def at(self, layout: Layout, theta: Floats) -> "MarginalPoint":
+        return MarginalPoint(self, layout, theta)
+
+    def refine(self, point: Point) -> bool:
+        refined = False
+        for part in _parts(point).values():
+            needed = node_counts(point.layout.items, part.slopes)
+            counts = tuple(map(max, needed, part.grid.counts))
+            refined |= counts != part.grid.counts
+            part.patterns.grid = grid(counts)
+        return refined
+
+    def loglik(self, point: Point) -> float:
+        weights, rows = self.responses.weights, self.responses.group_rows
+        parts = _parts(point).items()
+        return float(sum(weights[rows[g]] @ part.loglik[part.patterns.places] for g, part in parts))
+
+    def test(self, point: Point) -> ChiSquare:
+        implied = {g: part.margins for g, part in _parts(point).items()}
+        return margins.test(self.responses, implied, point.layout.n_free)
+
+    def baseline(self) -> ChiSquare:
+        return margins.independence_test(self.responses)
+
+    def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
+        found = {g: part.margins.residual_correlations() for g, part in _parts(point).items()}
+        pairs = np.triu_indices(len(point.layout.items.names), 1)
+        return found, root_mean_square({g: r[pairs] for g, r in found.items()}, self.responses)
+
+
+class MarginalPoint(Point):
+    """The log-likelihood, summed over groups."""
+
+    def __init__(self, estimator: MarginalML, layout: Layout, theta: Floats) -> None:
+        self.responses, self.layout, self.theta = estimator.responses, layout, theta
+        self.value, self.gradient = 0.0, np.zeros(layout.n_free)
+        self.parts = {
+            g: _GroupPart(self, g, patterns) for g, patterns in estimator.patterns.items()
+        }
+        for part in self.parts.values():
+            if not part.evaluate():
+                self.value = -np.inf
+                return
+            self.value += float(part.patterns.weights @ part.loglik)
+            self.gradient[part.columns] += part.patterns.weights @ part.contributions
+
+    @property
+    def runaway(self) -> bool:
+        items = self.layout.items
+        limit = np.where(items.ordinal, RUNAWAY_SLOPE * items.link_sd, np.inf) ** 2
+        return any(((part.slopes**2).sum(axis=1) > limit).any() for part in self.parts.values())
+
+    def search_information(self) -> Floats:
+        return self.total({g: part.linear_information for g, part in self.parts.items()})
+
+    def expected_information(self) -> Floats:
+        return self.total({g: part.outer_product for g, part in self.parts.items()})
+
+    def information(self) -> Floats:
+        return self.total({g: p.linear_information - p.curvature() for g, p in self.parts.items()})
+
+    def contributions(self) -> Floats:
+        by_group = {g: part.contributions[part.patterns.places] for g, part in self.parts.items()}
+        found = self.stacked(by_group, self.responses)
+        weighted = self.responses.sampling_weights is not None
+        return found * self.responses.weights[:, None] if weighted else found
+
+
+class _GroupPart:
+    """One group's likelihood: parameters -> standard form -> table -> people.
+
+    A table row depends on its *local* parameters alone: its item's slopes and its two cuts.
+    """
+
+    def __init__(self, point: MarginalPoint, group: int, patterns: _Patterns) -> None:
+        layout = point.layout
+        self.responses, self.group, self.patterns = point.responses, group, patterns
+        self.items, self.columns = layout.items, layout.placements[group].columns
+        self.graph = compiled.standard_form(layout.n_first_order)
+        self.arguments = layout.matrices(point.theta, group), layout.directions[group]
+
+    def evaluate(self) -> bool:
+        """Compute the log-likelihoods and contributions, if the parameters imply any."""
+        items, n_free = self.items, len(self.columns)
+        self.slopes, self.cuts, d_slopes, d_cuts = self.graph.linearised(*self.arguments)
+        if not np.isfinite(self.slopes.sum() + self.cuts.sum()):
+            return False
+        self.grid = self.patterns.grid = self.patterns.grid or grid(node_counts(items, self.slopes))
+        self.table = cell_table(items, self.slopes, self.cuts, self.grid.nodes)
+        if not np.isfinite(self.table.sum()):
+            return False
+        levers = self.grid.levers
+        self.d_table = self.table[1, :, None] * levers[0] + self.table[2, :, None] * levers[1]
+        moves = (d_slopes.reshape(n_free, -1), d_cuts.reshape(n_free, -1), np.zeros((n_free, 2)))
+        self.jacobian = np.concatenate(moves, axis=1).T[items.row_locals(self.slopes.shape[1])]
+        n_people = len(self.patterns.weights)
+        self.loglik, self.contributions = np.empty(n_people), np.zeros((n_people, n_free))
+        self._only_block: tuple[slice, mixture.Design, Floats] | None = None
+        for people, design, shares in self._blocks():
+            out = self.contributions[people]
+            mixture.add_contributions(design, shares, self.d_table, self.jacobian, out)
+        return True
+
+    @cached_property
+    def outer_product(self) -> Floats:
+        weighted = self.contributions * np.sqrt(self.patterns.weights)[:, None]
+        return weighted.T @ weighted
+
+    @cached_property
+    def linear_information(self) -> Floats:
+        """Louis's identity, taking the standard form as linear in the parameters."""
+        n_rows, n_local, n_free = self.jacobian.shape
+        counts, outer = self._second_moments
+        own = ((self.table[3:] * counts) @ self.grid.lever_products).sum(axis=0)
+        jacobian = self.jacobian.reshape(-1, n_free)
+        bent = (own.reshape(n_rows, n_local, n_local) @ self.jacobian).reshape(-1, n_free)
+        return self.outer_product - jacobian.T @ (outer @ jacobian + bent)
+
+    def curvature(self) -> Floats | float:
+        """What the standard form's own bending adds to the Hessian."""
+        local = (self.d_table * self._second_moments[0][:, None]).sum(axis=-1)
+        places = self.items.row_locals(self.slopes.shape[1])
+        gradient = np.bincount(places.ravel(), local.ravel(), self.slopes.size + self.cuts.size + 2)
+        by_slope, by_cut, _ = np.split(gradient, [self.slopes.size, len(gradient) - 2])
+        weights = by_slope.reshape(self.slopes.shape), by_cut.reshape(self.cuts.shape)
+        # With every slope and cut at its own optimum there is nothing to add, or to compile.
+        if np.abs(gradient[:-2]).max() < 1e-5 * self.patterns.weights.sum():
+            return 0.0
+        return self.graph.curvature(*self.arguments, weights)
+
+    @cached_property
+    def margins(self) -> margins.GroupMargins:
+        return margins.GroupMargins.of_model(
+            self.responses, self.group, self.slopes, self.cuts, self.grid,
+            self.table[0], self.d_table, self.jacobian, self.columns,
+        )  # fmt: skip
+
+    @cached_property
+    def _second_moments(self) -> tuple[Floats, Floats]:
+        counts: Floats | float = 0.0
+        outer: Floats | float = 0.0
+        for people, design, shares in self._blocks():
+            more = mixture.second_moments(
+                design, shares, self.patterns.weights[people], self.d_table
+            )
+            counts, outer = counts + more[0], outer + more[1]
+        return np.asarray(counts), np.asarray(outer)
+
+    def _blocks(self) -> Iterator[tuple[slice, mixture.Design, Floats]]:
+        if self._only_block:
+            yield self._only_block
+            return
+        runs = mixture.blocks(len(self.loglik), len(self.grid.log_weights))
+        for people in runs:
+            design = self.patterns.design.part(people)
+            self.loglik[people], shares = mixture.posterior(
+                design, self.table[0], self.grid.log_weights
+            )
+            self._only_block = (people, design, shares) if len(runs) == 1 else None
+            yield people, design, shares
+
+
+def _parts(point: Point) -> dict[int, _GroupPart]:
+    assert isinstance(point, MarginalPoint)
+    return point.parts
+
+
+def _uninformed_categories(layout: Layout, responses: Responses) -> Mask:
+    """The categories that are empty in a group, and in every group sharing its thresholds."""
+    counts = responses.category_counts
+    empty = empty_categories(layout.items, counts)
+    if layout.n_groups > 1 and empty.any():
+        # Which free parameter each threshold is, told apart by giving each its own value.
+        ties = [
+            m.thresholds for m in layout.all_matrices(np.arange(0.5, layout.n_free, dtype=float))
+        ]
+        for g, j, k in zip(*empty.nonzero(), strict=True):
+            sharing = [h for h in range(layout.n_groups) if (ties[h][j] == ties[g][j]).all()]
+            empty[g, j, k] = not counts[sharing, j, k].any()
+    return empty

@@ -1,0 +1,199 @@
+"""Loops over people for any likelihood of the form log sum_q exp(design @ table + log weight).
+
+They know nothing of items or parameters. A person's row of the sparse design has the entries
+`amounts[i]` at the table rows `rows[i]`; an amount of 0 is a missing answer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lvmodels.arrays import Floats, Ints, Mask, kernel
+from lvmodels.data.items import Items
+
+#: Nodes come in multiples of this, so that loops over them fill whole vector registers.
+NODE_BLOCK = 16
+_NEGLIGIBLE = 1e-7
+
+
+class Design(NamedTuple):
+    """The table rows that each person's answers select, and how much of each."""
+
+    rows: Ints
+    amounts: Floats
+
+    @classmethod
+    def of(cls, items: Items, values: Floats) -> "Design":
+        """An ordinal answer selects its category's row; a numeric one takes 1, y and y^2."""
+        width = len(items.names) + 2 * int((~items.ordinal).sum())
+        design = cls(np.empty((len(values), width), np.uint32), np.empty((len(values), width)))
+        _fill_design(values, items.first_row, items.ordinal, *design)
+        return design
+
+    def part(self, people: slice) -> "Design":
+        """The design of some people."""
+        return Design(self.rows[people], self.amounts[people])
+
+
+def blocks(n_people: int, n_nodes: int) -> list[slice]:
+    """Runs of people whose posteriors are small enough to hold at once."""
+    size = min(8192, max(2**24 // n_nodes, 1))
+    return [slice(start, start + size) for start in range(0, n_people, size)]
+
+
+def posterior(design: Design, table: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
+    """Each person's log-likelihood, and their posterior over the nodes."""
+    loglik, shares = np.empty(len(design.rows)), np.empty((len(design.rows), len(log_weights)))
+    _posterior(*design, table, log_weights, loglik, shares)
+    return loglik, shares
+
+
+def add_contributions(
+    design: Design, shares: Floats, slopes: Floats, jacobian: Floats, out: Floats
+) -> None:
+    """Each person's gradient, by the chain rule.
+
+    `slopes[r, l, q]` is the derivative of the table in row r's l-th local parameter, and
+    `jacobian[r, l, p]` the derivative of that local parameter in the p-th free one.
+    """
+    local, free = np.nonzero(jacobian.reshape(-1, jacobian.shape[-1]))
+    starts = np.searchsorted(local, np.arange(slopes.shape[0] * slopes.shape[1] + 1))
+    entries = jacobian.ravel()[local * jacobian.shape[-1] + free]
+    unsigned = starts.astype(np.uint32), free.astype(np.uint32)
+    _contributions(*design, shares, slopes, *unsigned, entries, out)
+
+
+def second_moments(
+    design: Design, shares: Floats, weights: Floats, slopes: Floats
+) -> tuple[Floats, Floats]:
+    """Expected counts (row x node) and the expected outer product of complete-data gradients."""
+    n_rows, n_local, n_nodes = slopes.shape
+    counts, outer = np.zeros((n_rows, n_nodes)), np.zeros((n_rows, n_local, n_rows, n_local))
+    pairs = np.empty((n_rows, n_rows, NODE_BLOCK))
+    _second_moments(*design, shares, weights, slopes, pairs, counts, outer)
+    half = outer.reshape(n_rows * n_local, -1)
+    return counts, half + half.T
+
+
+@kernel
+def _fill_design(
+    values: Floats, first_row: Ints, ordinal: Mask, rows: Ints, amounts: Floats
+) -> None:
+    for i in range(len(values)):
+        at = 0
+        for j in range(values.shape[1]):
+            given = not np.isnan(values[i, j])
+            y = values[i, j] if given else 0.0
+            if ordinal[j]:
+                rows[i, at], amounts[i, at] = first_row[j] + int(y), given
+                at += 1
+            else:
+                amount = 1.0 * given
+                for power in range(3):
+                    rows[i, at], amounts[i, at] = first_row[j] + power, amount
+                    at, amount = at + 1, amount * y
+
+
+@kernel
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0 to 1e-13, in plain arithmetic, which vectorises where libm does not."""
+    t = max(x, -48.0) / 128
+    series = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880 + t / 3628800)))
+    y = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * series)))))
+    for _ in range(7):
+        y *= y
+    return y
+
+
+@kernel
+def _posterior(
+    rows: Ints, amounts: Floats, table: Floats, log_weights: Floats, loglik: Floats, shares: Floats
+) -> None:
+    n_nodes = len(log_weights)
+    joint = np.empty(n_nodes)
+    for i in range(len(rows)):
+        for q in range(n_nodes):
+            joint[q] = log_weights[q]
+        for s in range(rows.shape[1]):
+            row, amount = rows[i, s], amounts[i, s]
+            for q in range(n_nodes):
+                joint[q] += amount * table[row, q]
+        peak = joint[0]
+        for q in range(n_nodes):
+            peak = max(peak, joint[q])
+        total = 0.0
+        for q in range(n_nodes):
+            joint[q] = _exp(joint[q] - peak)
+            total += joint[q]
+        for q in range(n_nodes):
+            shares[i, q] = joint[q] / total
+        loglik[i] = peak + np.log(total)
+
+
+@kernel
+def _contributions(
+    rows: Ints,
+    amounts: Floats,
+    shares: Floats,
+    slopes: Floats,
+    starts: Ints,
+    free: Ints,
+    entries: Floats,
+    out: Floats,
+) -> None:
+    _, n_local, n_nodes = slopes.shape
+    for i in range(len(rows)):
+        for s in range(rows.shape[1]):
+            row = rows[i, s]
+            for local in range(n_local):
+                expected = 0.0
+                for q in range(n_nodes):
+                    expected += shares[i, q] * slopes[row, local, q]
+                at = row * n_local + local
+                for e in range(starts[at], starts[at + 1]):
+                    out[i, free[e]] += amounts[i, s] * expected * entries[e]
+
+
+@kernel
+def _second_moments(
+    rows: Ints,
+    amounts: Floats,
+    shares: Floats,
+    weights: Floats,
+    slopes: Floats,
+    pairs: Floats,
+    counts: Floats,
+    outer: Floats,
+) -> None:
+    """Counts the pairs of rows first, a block of nodes at a time; fills half of `outer`."""
+    n_rows, n_local, n_nodes = slopes.shape
+    width = pairs.shape[2]
+    share = np.empty(width)
+    for block in range(n_nodes // width):
+        first = np.uint64(block * width)
+        pairs.fill(0.0)
+        for i in range(len(rows)):
+            mass = 0.0
+            for q in range(width):
+                share[q] = weights[i] * shares[i, first + np.uint64(q)]
+                mass += share[q]
+            if mass < _NEGLIGIBLE * weights[i]:
+                continue
+            for s in range(rows.shape[1]):
+                a = rows[i, s]
+                for q in range(width):
+                    counts[a, first + np.uint64(q)] += amounts[i, s] * share[q]
+                for t in range(s, rows.shape[1]):
+                    b, amount = rows[i, t], amounts[i, s] * amounts[i, t]
+                    for q in range(width):
+                        pairs[a, b, q] += amount * share[q]
+        for a in range(n_rows):
+            for b in range(a, n_rows):
+                for u in range(n_local):
+                    for q in range(width):
+                        share[q] = pairs[a, b, q] * slopes[a, u, first + np.uint64(q)]
+                    for v in range(n_local):
+                        total = 0.0
+                        for q in range(width):
+                            total += share[q] * slopes[b, v, first + np.uint64(q)]
+                        outer[a, u, b, v] += total if a < b else total / 2

@@ -1,0 +1,76 @@
+"""Newton's method with quasi-Newton steps in between, for objectives of any estimator."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lvmodels.arrays import Floats
+from lvmodels.estimation.base import Point, unit_scale
+
+_RIDGE = 1e-9  # holds a parameter still when nothing in the sample informs it
+_MOST_HALVINGS = 25
+
+
+def maximise(
+    evaluate: Callable[[Floats], Point], point: Point, tolerance: float, most_steps: int
+) -> tuple[Point, bool]:
+    """The best point found, and whether a further step would gain less than `tolerance`."""
+    inverse = _positive_inverse(point.search_information())
+    is_fresh, last_gain = True, np.inf
+    for _ in range(most_steps):
+        step = inverse @ point.gradient
+        gain = float(step @ point.gradient) / 2
+        if gain < tolerance:
+            return point, True
+        if point.runaway:
+            break
+        # Information costs more than a gradient: renew it only when far off and slow.
+        if not is_fresh and gain > 0.05 and gain > last_gain / 20:
+            inverse, is_fresh = _positive_inverse(point.search_information()), True
+            continue
+        moved = _line_search(evaluate, point, step, gain)
+        if moved is None and is_fresh:
+            return point, bool(gain < 1e-4)  # the objective's own rounding hides so small a gain
+        if moved is None:
+            inverse, is_fresh = _positive_inverse(point.search_information()), True
+            continue
+        inverse = _bfgs(inverse, moved.theta - point.theta, point.gradient - moved.gradient)
+        point, is_fresh, last_gain = moved, False, gain
+    return point, False
+
+
+def _line_search(
+    evaluate: Callable[[Floats], Point], point: Point, step: Floats, gain: float
+) -> Point | None:
+    rounding = 1e-13 * abs(point.value)
+    length = 1.0
+    for _ in range(_MOST_HALVINGS):
+        moved = evaluate(point.theta + length * step)
+        if moved.value >= point.value + 0.02 * length * gain - rounding:
+            return moved
+        length /= 2
+    return None
+
+
+def _positive_inverse(information: Floats) -> Floats:
+    """The inverse, with any negative curvature turned positive so that steps lead uphill."""
+    scale = unit_scale(information)
+    scales = scale * scale[:, None]
+    scaled = information * scales
+    scaled.flat[:: len(scale) + 1] += _RIDGE
+    root, failed = lapack.dpotrf(scaled)
+    if not failed:
+        half = lapack.dtrtri(root)[0]
+        return half @ half.T * scales
+    values, vectors = np.linalg.eigh(scaled)
+    return vectors / np.maximum(np.abs(values), 1e-4) @ vectors.T * scales
+
+
+def _bfgs(inverse: Floats, step: Floats, drop: Floats) -> Floats:
+    curvature = step @ drop
+    if curvature <= 0:
+        return inverse
+    bent = inverse @ drop / curvature
+    change = step[:, None] * (step * ((1 + drop @ bent) / curvature / 2) - bent)
+    return inverse + change + change.T

@@ -1,0 +1,64 @@
+"""Normal priors on free parameters, which turn a maximum likelihood fit into a posterior mode."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lvmodels.arrays import Floats
+from lvmodels.errors import ModelError, suggestion
+from lvmodels.estimation.base import Point
+from lvmodels.spec.invariance import CLASSES, parameter_class
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.structure import Structure
+
+#: (mean, sd) by kind of parameter, such as "loadings", or by name, such as "f=~x2".
+type ModePriors = Mapping[str, tuple[float, float]]
+
+
+class Penalty(NamedTuple):
+    """Each free parameter's prior mean and precision; 0 precision is no prior."""
+
+    mean: Floats
+    precision: Floats
+
+    @classmethod
+    def of(cls, priors: ModePriors, layout: Layout, structure: Structure) -> "Penalty":
+        """Read the user's priors. One for a named parameter overrides that for its kind."""
+        penalty = cls(np.zeros(layout.n_free), np.zeros(layout.n_free))
+        free = [row for row in layout.table if row.free >= 0]
+        for name in sorted(priors, key=lambda name: name not in CLASSES):
+            mean, sd = priors[name]
+            wanted = "".join(name.split())
+            chosen = [
+                row.free
+                for row in free
+                if wanted in (row.name, row.label, parameter_class(row.key, structure))
+            ]
+            if not chosen:
+                known = [*CLASSES, *(row.name for row in free)]
+                raise ModelError(f"priors: no free parameter is {name!r}.{suggestion(name, known)}")
+            if not (np.isfinite(mean) and sd > 0):
+                raise ModelError(f"priors: {name!r} needs (mean, sd) with a positive sd.")
+            penalty.mean[chosen], penalty.precision[chosen] = mean, sd**-2.0
+        return penalty
+
+
+class PenalisedPoint(Point):
+    """A likelihood's point, with the log prior added."""
+
+    def __init__(self, likelihood: Point, penalty: Penalty) -> None:
+        self.likelihood, self.layout, self.theta = likelihood, likelihood.layout, likelihood.theta
+        self.prior_information = np.diag(penalty.precision)
+        pull = penalty.precision * (penalty.mean - self.theta)
+        self.value = likelihood.value - 0.5 * float(pull @ (penalty.mean - self.theta))
+        self.gradient = likelihood.gradient + pull
+
+    def search_information(self) -> Floats:
+        return self.likelihood.search_information() + self.prior_information
+
+    def information(self) -> Floats:
+        return self.likelihood.information() + self.prior_information
+
+    def contributions(self) -> Floats:
+        return self.likelihood.contributions()

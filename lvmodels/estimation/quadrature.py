@@ -1,0 +1,82 @@
+"""Grids for integrating over x ~ N(0, I), and the items' log-probabilities on them."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lvmodels.arrays import Floats
+from lvmodels.data.items import Items, with_far
+from lvmodels.estimation.mixture import NODE_BLOCK
+from lvmodels.graphs import compiled
+
+# By number of dimensions. Equal spacing h errs by about 2 exp(-2 pi^2 (sd / h)^2) on a posterior
+# of that SD, so h follows the narrowest posterior that the items can produce.
+_SPACING_IN_SDS = {1: 1.2, 2: 1.35, 3: 1.5}
+_RADIUS = {1: 6.0, 2: 5.75, 3: 5.25}
+_MOST_NODES = {1: 512, 2: 81, 3: 35}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Equally spaced nodes within a ball, with normalised normal weights."""
+
+    nodes: Floats  # dimensions x nodes
+    log_weights: Floats
+    counts: tuple[int, ...]
+
+    @cached_property
+    def levers(self) -> Floats:
+        """How a cell's two arguments move with its slopes, lower cut and upper cut."""
+        ones = np.ones_like(self.log_weights)
+        return np.array([[*self.nodes, -ones, 0 * ones], [*self.nodes, 0 * ones, -ones]])
+
+    @cached_property
+    def lever_products(self) -> Floats:
+        """What multiplies a cell's three second derivatives in its local Hessian."""
+        outer = np.einsum("alq,bmq->abqlm", self.levers, self.levers)
+        products = np.array([outer[0, 0], outer[0, 1] + outer[1, 0], outer[1, 1]])
+        return products.reshape(3, len(self.log_weights), -1)
+
+
+def node_counts(items: Items, slopes: Floats, reach: float = 1.0) -> tuple[int, ...]:
+    """Nodes per dimension that resolve any posterior, on `reach` times the usual radius."""
+    most_information = np.ones(len(slopes))
+    if items.link == "logit":
+        # A category's log-probability curves by 1/4 with one finite cut, and by 1/2 with two.
+        most_information[items.ordinal] = 0.5
+        most_information[np.array(items.n_categories) == 2] = 0.3
+    n_dimensions = slopes.shape[1]
+    precision = 1 + most_information @ slopes**2
+    counts = 1 + 2 * _RADIUS[n_dimensions] * np.sqrt(precision) / _SPACING_IN_SDS[n_dimensions]
+    counts = np.clip(counts, 15, _MOST_NODES[n_dimensions]) * reach
+    multiple = NODE_BLOCK if n_dimensions == 1 else 2
+    return tuple(int(count) for count in np.ceil(counts / multiple) * multiple)
+
+
+@lru_cache(maxsize=32)
+def grid(counts: tuple[int, ...], reach: float = 1.0) -> Grid:
+    """The grid with this many nodes along each dimension."""
+    radius = _RADIUS[len(counts)] * reach
+    axes = np.meshgrid(*(np.linspace(-radius, radius, count) for count in counts), indexing="ij")
+    nodes = np.array([axis.ravel() for axis in axes])
+    squares = (nodes**2).sum(axis=0)
+    n_inside = int((squares <= radius**2 * (1 + 1e-9)).sum())
+    keep = np.sort(np.argsort(squares, kind="stable")[: n_inside + -n_inside % NODE_BLOCK])
+    log_weights = -0.5 * squares[keep]
+    return Grid(np.ascontiguousarray(nodes[:, keep]), log_weights - logsumexp(log_weights), counts)
+
+
+def cell_table(items: Items, slopes: Floats, cuts: Floats, nodes: Floats) -> Floats:
+    """6 x table rows x nodes: log-probabilities, two first and three second derivatives."""
+    predictor = (slopes @ nodes)[items.row_item]
+    bounds = with_far(cuts)[items.row_cuts]
+    past_lower, past_upper = predictor - bounds[:, :1], predictor - bounds[:, 1:]
+    table = compiled.category_logp[items.link](past_lower, past_upper)
+    if not items.ordinal.all():
+        numeric = ~items.ordinal[items.row_item]
+        table[:, numeric] = compiled.numeric_coefficient(
+            past_lower[numeric], past_upper[numeric], items.row_level[numeric, None]
+        )
+    return table

@@ -1,0 +1,184 @@
+"""Fitting a layout to responses: the one route that fits, forest nodes and DIF tests all take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from lvmodels.arrays import Floats
+from lvmodels.data.responses import Responses
+from lvmodels.errors import FitError
+from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, unit_scale
+from lvmodels.estimation.marginal import MarginalML
+from lvmodels.estimation.newton import maximise
+from lvmodels.estimation.normal import NormalML
+from lvmodels.estimation.penalty import PenalisedPoint, Penalty
+from lvmodels.estimation.start import start_values
+from lvmodels.estimation.wls import DiagonalWLS, FullWLS
+from lvmodels.graphs.structure import factor_moments
+from lvmodels.spec.identification import identified, oriented
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.matrices import Matrices
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where the search ended."""
+
+    estimator: Estimator
+    point: Point
+    converged: bool
+    penalty: Penalty | None = None
+
+    def covariance(self) -> Floats:
+        """The covariance of the estimates; at a posterior mode, of the Laplace approximation."""
+        return self.estimator.covariance(_with_prior(self.point, self.penalty))
+
+    @cached_property
+    def groups(self) -> list[Matrices]:
+        """Each group's matrices."""
+        return self.point.layout.all_matrices(self.point.theta)
+
+    @cached_property
+    def test(self) -> ChiSquare:
+        """The test of exact fit."""
+        return self.estimator.test(self.point)
+
+    @cached_property
+    def defects(self) -> list[str]:
+        """Why the estimates are inadmissible; empty if they are not."""
+        present = self.estimator.responses.group_rows
+        found = (text for g in present for text in _defects(self.point.layout, self.groups[g]))
+        return list(dict.fromkeys(found))
+
+    def contributions(self, layout: Layout) -> Floats:
+        """The contributions to a layout that frees more of the same model's parameters."""
+        if layout is self.point.layout:
+            return self.point.contributions()
+        return self.estimator.at(layout, layout.project(self.groups)).contributions()
+
+
+def solve(
+    layout: Layout,
+    responses: Responses,
+    estimator: str,
+    penalty: Penalty | None = None,
+    tolerance: float = 1e-9,
+    most_steps: int = 300,
+) -> Solution:
+    """Fit to people who are all usable, until a step would gain less than `tolerance`."""
+    try:
+        with np.errstate(all="ignore"):  # trial steps may leave the parameter space
+            method = _estimator_class(estimator, layout)(layout, responses)
+            search = partial(_search, method, penalty, tolerance, most_steps)
+            point, converged = search(_first_point(method, layout))
+            if not converged and penalty is None:
+                point, converged = _search_unmarked(method, search, point)
+            if any(row.op == "~~" for row in layout.unit_anchors.values()):
+                theta = oriented(layout, point.theta)
+                point = point if theta is point.theta else method.at(layout, theta)
+    except np.linalg.LinAlgError as error:
+        raise FitError(f"The sample is too degenerate for this model ({error}).") from error
+    return Solution(method, point, converged, penalty)
+
+
+def revisit(
+    layout: Layout, responses: Responses, estimator: str, penalty: Penalty | None, theta: Floats
+) -> Solution:
+    """The solution at given parameter values, such as saved ones, without searching."""
+    method = _estimator_class(estimator, layout)(layout, responses)
+    return Solution(method, method.at(layout, theta), True, penalty)
+
+
+def unidentified(solution: Solution) -> list[int]:
+    """The free parameters that can move together without changing the model's predictions."""
+    point = solution.point
+    if not _flat_parameters(point):
+        return []
+    # A solution can be singular by accident, as at a zero loading; a point nearby cannot.
+    start = _first_point(solution.estimator, point.layout).theta
+    nudge = np.random.default_rng(0).uniform(0.97, 1.03, len(start))
+    with np.errstate(all="ignore"):
+        nearby = solution.estimator.at(point.layout, start * nudge + (start == 0) * (nudge - 1))
+    return _flat_parameters(nearby if np.isfinite(nearby.value) else point)
+
+
+def _estimator_class(name: str, layout: Layout) -> type[Estimator]:
+    if name == "ml":
+        return MarginalML if layout.items.ordinal.any() else NormalML
+    return FullWLS if name == "wls" else DiagonalWLS
+
+
+def _first_point(method: Estimator, layout: Layout) -> Point:
+    for correlated in (True, False):
+        point = method.at(layout, start_values(layout, method.responses, correlated))
+        if np.isfinite(point.value):
+            return point
+    raise FitError(
+        "The starting values imply no distribution. Check that fixed variances are positive, fixed "
+        "thresholds increase, and fixed covariances are possible."
+    )
+
+
+def _with_prior(point: Point, penalty: Penalty | None) -> Point:
+    return point if penalty is None else PenalisedPoint(point, penalty)
+
+
+def _search(
+    method: Estimator, penalty: Penalty | None, tolerance: float, most_steps: int, point: Point
+) -> tuple[Point, bool]:
+    layout = point.layout
+
+    def evaluate(theta: Floats) -> Point:
+        return _with_prior(method.at(layout, theta), penalty)
+
+    while True:
+        point, converged = maximise(evaluate, _with_prior(point, penalty), tolerance, most_steps)
+        point = point.likelihood if isinstance(point, PenalisedPoint) else point
+        if not (converged and method.refine(point)):
+            return point, converged
+        point = method.at(layout, point.theta)
+
+
+def _search_unmarked(
+    method: Estimator, search: Callable[[Point], tuple[Point, bool]], stuck: Point
+) -> tuple[Point, bool]:
+    """Search again with the markers freed: a weak one cannot change sign while it is fixed."""
+    layout = stuck.layout
+    markers = [row for row in layout.unit_anchors.values() if row.op == "=~"]
+    if markers:
+        loose = layout.freeing(markers)
+        start = loose.project(layout.all_matrices(_first_point(method, layout).theta))
+        found, _ = search(method.at(loose, start))
+        point = method.at(
+            layout, layout.project(identified(layout, loose.all_matrices(found.theta)))
+        )
+        if point.value > stuck.value - 1e-3:
+            return search(point)
+    return stuck, False
+
+
+def _flat_parameters(point: Point) -> list[int]:
+    information = point.expected_information()
+    scale = unit_scale(information)
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    flat = vectors[:, values < 1e-9]
+    return np.flatnonzero((flat**2).sum(axis=1) > 1e-4).tolist()
+
+
+def _defects(layout: Layout, m: Matrices) -> list[str]:
+    names = (*layout.items.names, *layout.factors)
+    variances = np.concatenate([m.residual_var, m.factor_cov.diagonal()])
+    found = [f"the variance of {names[i]} is negative" for i in np.flatnonzero(variances < 0)]
+    if found:
+        return found
+    for what, cov in (("factors", m.factor_cov), ("residuals", m.residual_cov)):
+        if len(cov) > 1 and np.linalg.eigvalsh(cov)[0] < -1e-10 * cov.diagonal().max():
+            found.append(f"the correlations of the {what} are impossible")
+    explained = (m.loadings @ factor_moments(m)[1] * m.loadings).sum(axis=1)
+    steep = explained > (RUNAWAY_SLOPE * layout.items.link_sd) ** 2 * m.residual_var
+    return found + [
+        f"the loading of {names[j]} grows without bound"
+        for j in np.flatnonzero(steep & layout.items.ordinal)
+    ]

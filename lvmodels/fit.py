@@ -1,0 +1,206 @@
+"""A fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from lvmodels import tables
+from lvmodels.arrays import Floats
+from lvmodels.data.covariates import RankedCovariates
+from lvmodels.errors import ModelError
+from lvmodels.estimation.solve import Solution, revisit
+from lvmodels.problem import Problem
+from lvmodels.scoring.calibration import Calibration, reliability
+from lvmodels.scoring.priors import Prior
+from lvmodels.stability.focus import Focus, Parameters, centred
+from lvmodels.stability.process import DEFAULT_TRIM, Process
+
+if TYPE_CHECKING:
+    from lvmodels.model import Model
+
+
+@dataclass(repr=False, eq=False)
+class Fit:
+    """Estimates, and all that follows from them. Tables are computed when first asked for.
+
+    Attributes
+    ----------
+    converged
+        Whether the search reached a maximum.
+    defects
+        Why the estimates are inadmissible, such as a negative variance; empty if they are not.
+    """
+
+    model: "Model"
+    problem: Problem
+    theta: Floats
+    group_sizes: Floats
+    converged: bool
+    defects: Sequence[str]
+
+    @classmethod
+    def of(cls, model: "Model", problem: Problem, solution: Solution) -> "Fit":
+        """Wrap an estimator's solution."""
+        sample = problem.sample
+        sizes = np.bincount(sample.group, sample.weights, sample.n_groups)
+        fit = cls(model, problem, solution.point.theta, sizes, solution.converged, solution.defects)
+        fit.solution = solution
+        return fit
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The estimator's own view of the estimates; needs the rows."""
+        problem = self.problem
+        return revisit(
+            problem.layout, problem.sample, problem.estimator, problem.penalty, self.theta
+        )
+
+    @property
+    def estimator(self) -> str:
+        """`"ml"`, `"wls"` or `"wlsmv"`."""
+        return self.problem.estimator
+
+    @property
+    def admissible(self) -> bool:
+        """Whether the estimates describe a possible population."""
+        return not self.defects
+
+    @property
+    def status(self) -> str:
+        """Convergence and admissibility in words."""
+        search = "The fit converged" if self.converged else "The fit did not converge"
+        return (
+            f"{search}; it is inadmissible: {'; '.join(self.defects)}."
+            if self.defects
+            else f"{search}."
+        )
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The item parameters and trait distributions, apart from how they were estimated."""
+        problem = self.problem
+        groups = problem.layout.all_matrices(self.theta)
+        return Calibration(
+            problem.codebook, self.model.factors, groups, self.group_sizes, problem.unlinked
+        )
+
+    @cached_property
+    def covariance(self) -> pd.DataFrame:
+        """The covariance matrix of the free parameters' estimates."""
+        return pd.DataFrame(self.solution.covariance(), self.problem.names, self.problem.names)
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        """The parameter table: lhs, op, rhs, group, label, free, est, se and std."""
+        return tables.parameters(self.problem, self.calibration.groups, self.covariance.to_numpy())
+
+    @cached_property
+    def measures(self) -> pd.Series:
+        """Sample size, log-likelihood, the test of fit and the fit indices."""
+        return tables.measures(self.solution)
+
+    @cached_property
+    def residuals(self) -> pd.DataFrame:
+        """Observed less implied correlations of the items, by group if there are groups."""
+        return tables.residual_correlations(self.problem, self.solution)
+
+    def contributions(self) -> pd.DataFrame:
+        """Each person's weighted gradient of the objective: people x free parameters.
+
+        The columns sum to zero. A row without answers contributes zeros.
+        """
+        problem = self.problem
+        found = np.zeros((len(problem.data), problem.layout.n_free))
+        own = self.solution.point.contributions()
+        found[problem.rows] = own if problem.penalty is None else centred(own, self.solution)
+        return pd.DataFrame(found, problem.data.index, problem.names, copy=False)
+
+    def stability(
+        self,
+        covariates: Sequence[str],
+        parameters: Parameters = "all",
+        trim: float = DEFAULT_TRIM,
+        small_sample: bool = True,
+    ) -> pd.DataFrame:
+        """Test whether the parameters change along each covariate (M-fluctuation tests).
+
+        Parameters
+        ----------
+        covariates
+            Columns of the fitted data. Numbers get supLM, ordered categoricals and numbers with
+            ten values or fewer get the ordinal maxLM, and anything else the categorical LM.
+        parameters
+            ``"all"``; ``"items"`` for the item parameters net of changes in the trait's mean and
+            variance; or names of items or of columns of `contributions`.
+        trim
+            The share of people at each end of a number's range where supLM tries no cut.
+        small_sample
+            Allow for the sample's size and for rare answers. False gives strucchange's p-values.
+
+        Returns
+        -------
+        A row per covariate: test, statistic, pvalue, pvalue_adjusted (Bonferroni) and n.
+        """
+        if not 0 <= trim < 0.5:
+            raise ModelError(f"trim must be at least 0 and below 0.5, not {trim}.")
+        problem = self.problem
+        ranked = RankedCovariates.of(problem.data, covariates)
+        z = Focus.of(problem.layout, parameters, problem.codebook.group_labels).decorrelated(
+            self.solution
+        )
+        return Process(z, problem.sample, ranked, problem.rows, trim, small_sample).table()
+
+    def scores(
+        self,
+        data: pd.DataFrame | None = None,
+        method: str = "eap",
+        prior: Prior = "fixed",
+        within_group: bool = False,
+    ) -> pd.DataFrame:
+        """Each person's score and standard error on each factor, on the data's index.
+
+        Parameters
+        ----------
+        data
+            New rows; by default the fitted ones. A row without answers gets NaN.
+        method
+            ``"eap"`` (posterior mean), ``"map"`` (posterior mode), ``"ml"`` (Bartlett's for
+            numeric items; infinite for extreme ordinal answers) or ``"wle"`` (Warm's).
+        prior
+            ``"fixed"`` gives everyone the reference group's distribution, ``"group"`` their own
+            group's, ``"pooled"`` the whole sample's, and ``(mean, sd)`` one of your choice.
+        within_group
+            Score each group on its own scale, which groups that nothing links require.
+        """
+        return self.calibration.scores(
+            self.problem.data if data is None else data, method, prior, within_group
+        )
+
+    def reliability(
+        self,
+        data: pd.DataFrame | None = None,
+        method: str = "eap",
+        prior: Prior = "fixed",
+        within_group: bool = False,
+    ) -> pd.Series:
+        """The empirical reliability of each factor's `scores`."""
+        scores = self.scores(data, method, prior, within_group)
+        found = {f: reliability(scores[f], scores[f"{f}_se"], method) for f in self.model.factors}
+        return pd.Series(found, name="reliability")
+
+    def save(self, path: str | Path, include_data: bool = False) -> None:
+        """Write the fit to a file that `lvmodels.load` reads; without the rows unless asked."""
+        from lvmodels.saving.fits import save_fit
+
+        save_fit(self, path, include_data)
+
+    def report(self, path: str | Path) -> None:
+        """Write a self-contained HTML report."""
+        from lvmodels.reporting.fit_report import write_fit_report
+
+        write_fit_report(self, path)

@@ -1,0 +1,1 @@
+"""The PyTensor graphs that define every model, and their compiled derivatives."""

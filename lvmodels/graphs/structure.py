@@ -1,0 +1,53 @@
+"""What a model's matrices imply. These graphs are as small as the model, never the data.
+
+Written with operators only, they run on PyTensor variables and on NumPy arrays alike.
+"""
+
+from typing import Any
+
+import pytensor.tensor as pt
+
+from lvmodels.spec.matrices import Matrices
+
+
+def factor_moments(m: Matrices) -> tuple[Any, Any]:
+    """The factors' mean and covariance. Paths are one step deep, so (I - B)^-1 is I + B."""
+    spread = m.factor_cov + m.paths @ m.factor_cov
+    return m.factor_means + m.paths @ m.factor_means, spread + spread @ m.paths.T
+
+
+def implied_moments(m: Matrices) -> tuple[Any, Any]:
+    """The mean and covariance of the items' latent responses."""
+    mean, cov = factor_moments(m)
+    return m.intercepts + m.loadings @ mean, m.loadings @ cov @ m.loadings.T + m.residual_cov
+
+
+def standardised_moments(m: Matrices, ordinal: Any) -> tuple[Any, Any]:
+    """Thresholds and covariances with ordinal responses at unit variance, as polychorics have it.
+
+    A numeric item's first "threshold" comes out as minus its mean.
+    """
+    mean, cov = implied_moments(m)
+    variance = (m.loadings @ factor_moments(m)[1] * m.loadings).sum(axis=1) + m.residual_var
+    sd = ((1 + ordinal * (variance - 1)) ** 0.5)[:, None]
+    return (m.thresholds - mean[:, None]) / sd, cov / sd / sd.T
+
+
+def standard_form(m: Matrices, mean: Any, root: Any) -> tuple[Any, Any]:
+    """Slopes and cuts on x ~ N(0, I), for factors mean + root @ x, in units of the residual.
+
+    An answer is above category k with probability link(slopes @ x - cuts[k]).
+    """
+    sd = m.residual_var[:, None] ** 0.5
+    return m.loadings @ root / sd, (m.thresholds - (m.intercepts + m.loadings @ mean)[:, None]) / sd
+
+
+def own_standard_form(m: Matrices, n_dimensions: int) -> tuple[Any, Any]:
+    """The standard form under the model's own factor distribution, on its first-order factors."""
+    mean, cov = factor_moments(m)
+    # Cholesky by elimination: PyTensor's own has a derivative that numba cannot compile.
+    columns = []
+    for d in range(n_dimensions):
+        columns.append(cov[d] / cov[d, d] ** 0.5)
+        cov = cov - columns[-1][:, None] * columns[-1]
+    return standard_form(m, mean, pt.stack(columns, axis=1))

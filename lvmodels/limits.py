@@ -1,0 +1,18 @@
+"""The largest inputs accepted. Each is well above real use, and is refused before any work."""
+
+from lvmodels.errors import LVError
+
+SYNTAX_CHARACTERS = 100_000
+ITEMS = 300
+WLS_ITEMS = 120
+FACTORS = 30
+CATEGORIES = 30
+GROUPS = 200
+NOMINAL_LEVELS = 500
+QUADRATURE_FACTORS = 3
+
+
+def enforce(count: int, limit: int, what: str, error: type[LVError], advice: str = "") -> None:
+    """Refuse a count above its limit."""
+    if count > limit:
+        raise error(f"There are {count:,} {what}; the limit is {limit:,}. {advice}".strip())

@@ -1,0 +1,248 @@
+"""A measurement model, before it meets data."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lvmodels import limits
+from lvmodels.data.codebook import Codebook
+from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
+from lvmodels.estimation.penalty import ModePriors, Penalty
+from lvmodels.estimation.solve import unidentified
+from lvmodels.fit import Fit
+from lvmodels.problem import Problem
+from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.linking import unlinked_groups
+from lvmodels.spec.structure import Structure
+from lvmodels.spec.syntax import parse, quote
+from lvmodels.spec.table import build_table
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from lvmodels.bayes.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Model:
+    """A factor or item response model in lavaan's syntax.
+
+    Parameters
+    ----------
+    syntax
+        Formulas such as ``"agree =~ A2 + A3 + A4"``.
+    ordered
+        True if every item is ordinal or binary, or the names of those that are.
+    link
+        ``"probit"`` or ``"logit"``, for the ordinal items.
+    std_lv
+        Fix each factor's variance at 1, instead of its first loading.
+    group
+        The column that holds each person's group or study.
+    reference
+        The group that sets the scale; by default the first category, else the first sorted label.
+    group_equal
+        The kinds of parameter held equal across groups, in lavaan's words. The default is
+        loadings, intercepts and thresholds; ``[]`` is the configural model.
+    group_partial
+        Exceptions to `group_equal`: parameters such as ``"A3 | t1"``, or whole items.
+
+    Examples
+    --------
+    >>> model = Model("agree =~ A2 + A3 + A4 + A5 + A1", ordered=True)
+    >>> model.fit(datasets.bfi()).scores()
+    """
+
+    syntax: str
+    _: KW_ONLY
+    ordered: bool | Sequence[str] = False
+    link: str = "probit"
+    std_lv: bool = False
+    group: str | None = None
+    reference: Any = None
+    group_equal: Sequence[str] | None = None
+    group_partial: Sequence[str] = ()
+    structure: Structure = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.syntax, str):
+            raise ModelError(f"The model syntax must be text, not {type(self.syntax).__name__}.")
+        for option in ("ordered", "group_equal", "group_partial"):
+            value = getattr(self, option)
+            if value is not None and not isinstance(value, bool):
+                object.__setattr__(
+                    self, option, (value,) if isinstance(value, str) else tuple(value)
+                )
+        object.__setattr__(self, "structure", Structure.of(parse(self.syntax)))
+        require_choice("link", self.link, ("probit", "logit"))
+        for name in self.ordinal_items:
+            if name not in self.items:
+                raise ModelError(
+                    f"ordered names {name!r}, which is not an item.{suggestion(name, self.items)}"
+                )
+        if self.link == "logit" and not self.ordinal_items:
+            raise ModelError("link='logit' needs ordinal items; declare them with ordered=.")
+        by_group = self.reference is not None or self.group_equal is not None or self.group_partial
+        if by_group and self.group is None:
+            raise ModelError("reference, group_equal and group_partial need group=.")
+        self._invariance()
+
+    @property
+    def items(self) -> tuple[str, ...]:
+        """The observed variables, in the order written."""
+        return self.structure.items
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The latent variables, first-order ones first."""
+        return self.structure.factors
+
+    @property
+    def ordinal_items(self) -> tuple[str, ...]:
+        """The items declared ordered."""
+        if isinstance(self.ordered, bool):
+            return self.items if self.ordered else ()
+        return tuple(self.ordered)
+
+    def replace(self, **changes: Any) -> "Model":
+        """A copy with some options changed."""
+        return replace(self, **changes)
+
+    def fit(
+        self,
+        data: pd.DataFrame,
+        estimator: str | None = None,
+        weights: str | None = None,
+        cluster: str | None = None,
+        priors: ModePriors | None = None,
+    ) -> Fit:
+        """Estimate the model, using every row that has an answer.
+
+        Parameters
+        ----------
+        data
+            One row per person.
+        estimator
+            ``"ml"``, ``"wls"`` or ``"wlsmv"``. The default is ``"ml"``, or ``"wlsmv"`` where a
+            model with ordinal items has more than three factors or residual covariances.
+        weights, cluster
+            Columns of sampling weights and of cluster labels.
+        priors
+            Normal priors as ``{"loadings": (mean, sd)}``, by kind of parameter or by name. The
+            estimates are then the posterior mode, which steadies small samples.
+        """
+        estimator = self.choose_estimator(estimator)
+        return self.fit_problem(self.prepare(data, estimator, weights, cluster, priors))
+
+    def to_pymc(self, data: pd.DataFrame, **options: Any) -> "pm.Model":
+        """The model as an ordinary `pm.Model`; see `lvmodels.bayes.build.build_model`."""
+        from lvmodels.bayes.build import build_model
+
+        return build_model(self, data, **options)
+
+    def sample(self, data: pd.DataFrame, **options: Any) -> "Posterior":
+        """Draw from the posterior with nutpie; see `lvmodels.bayes.sampling.sample`."""
+        from lvmodels.bayes.sampling import sample
+
+        return sample(self, data, **options)
+
+    def prepare(
+        self,
+        data: pd.DataFrame,
+        estimator: str = "ml",
+        weights: str | None = None,
+        cluster: str | None = None,
+        priors: ModePriors | None = None,
+    ) -> Problem:
+        """Check and encode the data and lay out the parameters, without estimating them."""
+        if priors and estimator != "ml":
+            raise ModelError(f"priors need a likelihood, which {estimator.upper()} has not.")
+        codebook = Codebook.learn(
+            data, self.items, self.ordinal_items, self.link, self.group, self.reference
+        )
+        layout = self.layout(codebook)
+        unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
+        if unlinked and any(codebook.unasked):
+            all_asked = replace(codebook, unasked=[[]] * codebook.n_groups)
+            if not unlinked_groups(self.layout(all_asked), all_asked):
+                raise DataError(
+                    f"No chain of shared, invariant items links {unlinked} to the reference group "
+                    f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
+                )
+        responses = codebook.encode(data, weights, cluster)
+        kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
+        penalty = Penalty.of(priors, layout, self.structure) if priors else None
+        return Problem(
+            codebook, layout, estimator, unlinked, weights, cluster, penalty, kept, responses
+        )
+
+    def fit_problem(self, problem: Problem) -> Fit:
+        """Estimate a prepared problem."""
+        solution = problem.solve()
+        if flat := unidentified(solution):
+            names = np.array(problem.names)[flat].tolist()
+            raise ModelError(
+                f"The model is not identified by these data ({len(problem.sample)} people): "
+                f"{', '.join(names[:8])}{', ...' * (len(names) > 8)} can change together without "
+                "changing the fit. Fix or equate one of them, or add items."
+            )
+        fit = Fit.of(self, problem, solution)
+        if not (fit.converged and fit.admissible):
+            warnings.warn(fit.status, FitWarning, stacklevel=3)
+        return fit
+
+    def layout(self, codebook: Codebook) -> Layout:
+        """The parameter table and matrices, given the items' categories and the groups."""
+        table = build_table(self.structure, codebook, self._invariance(), self.std_lv)
+        return Layout(table, codebook.items, self.factors, self.structure.n_first_order)
+
+    def choose_estimator(self, estimator: str | None) -> str:
+        """The default estimator, or the one asked for if it suits the model."""
+        obstacle = self._obstacle_to_ml()
+        name = ("wlsmv" if obstacle else "ml") if estimator is None else str(estimator).lower()
+        require_choice("estimator", name, ("ml", "wls", "wlsmv"))
+        if name == "ml" and obstacle:
+            raise ModelError(f"Marginal ML cannot fit {obstacle}. Use estimator='wlsmv'.")
+        if name != "ml" and self.link == "logit":
+            reason = f", and marginal ML cannot fit {obstacle}" if obstacle else ""
+            raise ModelError(f"{name.upper()} needs link='probit', not 'logit'{reason}.")
+        return name
+
+    def _obstacle_to_ml(self) -> str:
+        if not self.ordinal_items:
+            return ""
+        if self.structure.n_first_order > limits.QUADRATURE_FACTORS:
+            return "ordinal items with more than three first-order factors"
+        if self.structure.has_residual_covariances:
+            return "ordinal items with residual covariances"
+        singles = [names[0] for names in self.structure.indicators.values() if len(names) == 1]
+        exact = [n for n in singles if n in self.items and n not in self.ordinal_items]
+        if any((name, "~~", name) not in self.structure.statements for name in exact):
+            return "ordinal items beside a single indicator with no residual variance"
+        return ""
+
+    def _invariance(self) -> Invariance:
+        equal = INVARIANT_ITEMS if self.group_equal is None else self.group_equal
+        return Invariance.of(self.structure, equal, self.group_partial)
+
+
+def grm(items: Sequence[str], **options: Any) -> Model:
+    """Samejima's graded response model: one factor "theta" ~ N(0, 1) and a logit link.
+
+    With ``group=``, items are invariant. Other options are those of `Model`.
+    """
+    if isinstance(items, str):
+        raise ModelError("items must be a list of column names.")
+    syntax = "theta =~ " + " + ".join(quote(str(item)) for item in items)
+    defaults: dict[str, Any] = {"ordered": True, "link": "logit", "std_lv": True}
+    return Model(syntax, **defaults | options)
+
+
+def twopl(items: Sequence[str], **options: Any) -> Model:
+    """The two-parameter logistic model, which is `grm` on binary items."""
+    return grm(items, **options)

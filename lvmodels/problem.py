@@ -1,0 +1,73 @@
+"""A model laid out for one data set: what a fit, a posterior and a forest all start from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lvmodels.arrays import Ints
+from lvmodels.data.codebook import Codebook
+from lvmodels.data.responses import Responses
+from lvmodels.errors import DataError
+from lvmodels.estimation.penalty import Penalty
+from lvmodels.estimation.solve import Solution, solve
+from lvmodels.spec.layout import Layout
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The parameters to estimate and, unless this was loaded without them, the rows."""
+
+    codebook: Codebook
+    layout: Layout
+    estimator: str
+    unlinked: Sequence[object]
+    weights: str | None = None
+    cluster: str | None = None
+    penalty: Penalty | None = None
+    _data: pd.DataFrame | None = None
+    _responses: Responses | None = None
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The user's data frame."""
+        if self._data is None:
+            raise DataError(
+                "This was saved without the respondents' rows. Pass data, as in scores(data), or "
+                "save it with include_data=True."
+            )
+        return self._data
+
+    @property
+    def has_data(self) -> bool:
+        """Whether the rows are at hand."""
+        return self._data is not None
+
+    @cached_property
+    def responses(self) -> Responses:
+        """Every row of the data, encoded."""
+        if self._responses is not None:
+            return self._responses
+        return self.codebook.encode(self.data, self.weights, self.cluster)
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The places of the rows that inform the estimates."""
+        return np.flatnonzero(self.responses.usable)
+
+    @cached_property
+    def sample(self) -> Responses:
+        """Those rows, encoded."""
+        everyone = len(self.rows) == len(self.responses)
+        return self.responses if everyone else self.responses.take(self.rows)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The free parameters' names."""
+        return self.layout.names(self.codebook.group_labels)
+
+    def solve(self) -> Solution:
+        """Estimate the parameters on the whole sample."""
+        return solve(self.layout, self.sample, self.estimator, self.penalty)

@@ -1,0 +1,1 @@
+"""Trait scores from item parameters and a prior, however those were obtained."""

@@ -1,0 +1,48 @@
+"""The distribution that scoring assumes for the trait before seeing a person's answers."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lvmodels.arrays import Floats
+from lvmodels.errors import ModelError
+
+#: "fixed", "group", "pooled", or (mean, sd), each a number or one number per factor.
+type Prior = str | tuple[Any, Any]
+
+
+class Normal(NamedTuple):
+    """A distribution of the factors."""
+
+    mean: Floats
+    cov: Floats
+
+
+def pooled(groups: Sequence[Normal], sizes: Floats) -> Normal:
+    """The mean and covariance of the groups taken together."""
+    shares = sizes / sizes.sum()
+    means = np.array([group.mean for group in groups])
+    centred = means - shares @ means
+    within = np.tensordot(shares, np.array([group.cov for group in groups]), 1)
+    return Normal(shares @ means, within + centred.T * shares @ centred)
+
+
+def common_prior(prior: Prior, groups: Sequence[Normal], sizes: Floats) -> Normal | None:
+    """The prior that everyone shares, or None if each group keeps its own."""
+    reference = groups[0]
+    if isinstance(prior, str) and prior in ("fixed", "group", "pooled"):
+        return {"fixed": reference, "group": None, "pooled": pooled(groups, sizes)}[prior]
+    try:
+        mean, sd = (
+            np.broadcast_to(np.asarray(part, float), reference.mean.shape) for part in prior
+        )
+    except (TypeError, ValueError):
+        mean = sd = np.array(np.nan)
+    if isinstance(prior, str) or not (np.isfinite(mean + sd).all() and (sd > 0).all()):
+        raise ModelError(
+            "prior must be 'fixed', 'group', 'pooled' or (mean, sd) with a positive sd, each a "
+            f"number or one per factor, not {prior!r}."
+        )
+    stretch = sd / np.sqrt(reference.cov.diagonal())  # the factors keep their correlations
+    return Normal(mean.copy(), reference.cov * stretch * stretch[:, None])

@@ -1,0 +1,1 @@
+"""From lavaan syntax to a parameter table, and from the table to matrices."""

@@ -1,0 +1,59 @@
+"""Which parameters are equal across groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lvmodels.errors import ModelError, require_choice
+from lvmodels.spec.structure import Key, Structure
+from lvmodels.spec.syntax import parse
+
+INVARIANT_ITEMS = ("loadings", "intercepts", "thresholds")
+CLASSES = (
+    *INVARIANT_ITEMS,
+    *("residuals", "residual.covariances", "means", "lv.variances", "lv.covariances"),
+)
+
+
+def parameter_class(key: Key, structure: Structure) -> str:
+    """The word for a parameter's kind in lavaan's `group.equal`."""
+    lhs, op, rhs = key
+    latent = lhs in structure.factors
+    if op == "~~" and lhs == rhs:
+        return "lv.variances" if latent else "residuals"
+    if op == "~~":
+        return "lv.covariances" if latent else "residual.covariances"
+    if op == "~1":
+        return "means" if latent else "intercepts"
+    return "loadings" if op == "=~" else "thresholds"
+
+
+@dataclass(frozen=True)
+class Invariance:
+    """The classes held equal, less single parameters (`partial`) and whole items."""
+
+    equal: frozenset[str]
+    partial: frozenset[Key]
+    partial_items: frozenset[str]
+
+    @classmethod
+    def of(cls, structure: Structure, equal: Sequence[str], partial: Sequence[str]) -> "Invariance":
+        """Read `group_equal` and `group_partial`."""
+        for word in equal:
+            require_choice("Each of group_equal", word, CLASSES)
+        items = frozenset(text for text in partial if text in structure.items)
+        keys: set[Key] = set()
+        for text in partial:
+            if text not in items:
+                try:
+                    keys.update(structure.key(statement) for statement in parse(text))
+                except ModelError as error:
+                    raise ModelError(
+                        f"group_partial has {text!r}, which is not an item or a parameter such as "
+                        f"'f =~ x2', 'x2 ~ 1' or 'x2 | t1'. {error}"
+                    ) from None
+        return cls(frozenset(equal), frozenset(keys), items)
+
+    def ties(self, key: Key, kind: str) -> bool:
+        """Whether the parameter, of class `kind`, has one value in all groups."""
+        freed = key in self.partial or key[0] in self.partial_items or key[2] in self.partial_items
+        return kind in self.equal and not freed

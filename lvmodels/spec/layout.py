@@ -1,0 +1,202 @@
+"""Where each row of the parameter table sits in the model's matrices."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lvmodels.arrays import Floats, Ints
+from lvmodels.data.items import Items
+from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.table import Parameter
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A group's flat matrix entries are `fixed`, with `theta[sources]` written to `slots`."""
+
+    fixed: Floats
+    slots: Ints
+    sources: Ints
+
+    @cached_property
+    def columns(self) -> Ints:
+        """The free parameters that this group has."""
+        return np.unique(self.sources)
+
+
+class Layout:
+    """Maps the free vector `theta` to each group's matrices, and back."""
+
+    def __init__(
+        self, table: Sequence[Parameter], items: Items, factors: Sequence[str], n_first_order: int
+    ) -> None:
+        self.table, self.items = tuple(table), items
+        self.factors, self.n_first_order = tuple(factors), n_first_order
+        self.n_free = 1 + max(row.free for row in table)
+        self.n_groups = 1 + max(row.group for row in table)
+        self.position = {
+            name: i for names in (items.names, factors) for i, name in enumerate(names)
+        }
+        blank = self.blank()
+        ends = np.cumsum([matrix.size for matrix in blank]).tolist()
+        self._parts = [(slice(e - m.size, e), m.shape) for e, m in zip(ends, blank, strict=True)]
+        self._numbered = self.unflatten(np.arange(ends[-1]))
+        self.placements = [self._placement(g) for g in range(self.n_groups)]
+
+    def blank(self) -> Matrices:
+        """The matrices before any row is entered: items that say nothing about the factors."""
+        p, m = len(self.items.names), len(self.factors)
+        thresholds = np.tile(np.arange(self.items.n_cuts, dtype=float), (p, 1))
+        zeros = np.zeros
+        return Matrices(
+            zeros((p, m)), zeros((m, m)), np.eye(m), zeros(m),
+            np.eye(p), np.ones(p), zeros(p), thresholds,
+        )  # fmt: skip
+
+    def unflatten(self, entries: np.ndarray) -> Matrices:
+        """Views of a flat NumPy or PyTensor vector."""
+        return Matrices(*[entries[part].reshape(shape) for part, shape in self._parts])
+
+    def matrices(self, theta: Floats, group: int = 0) -> Matrices:
+        """A group's matrices."""
+        placement = self.placements[group]
+        entries = placement.fixed.copy()
+        entries[placement.slots] = theta[placement.sources]
+        return self.unflatten(entries)
+
+    def all_matrices(self, theta: Floats) -> list[Matrices]:
+        """Every group's matrices."""
+        return [self.matrices(theta, g) for g in range(self.n_groups)]
+
+    def project(self, groups: Sequence[Matrices]) -> Floats:
+        """The free vector read off each group's matrices, averaging tied entries."""
+        sources = np.concatenate([placement.sources for placement in self.placements])
+        entries = [m.flat()[p.slots] for m, p in zip(groups, self.placements, strict=True)]
+        totals = np.bincount(sources, np.concatenate(entries), self.n_free)
+        return totals / np.bincount(sources, minlength=self.n_free)
+
+    def read(self, groups: Sequence[Matrices]) -> Floats:
+        """The entry of each table row."""
+        flat = [matrices.flat() for matrices in groups]
+        return np.array([flat[row.group][self.slots(row)[0]] for row in self.table])
+
+    @cached_property
+    def directions(self) -> list[Matrices]:
+        """By group, how the matrices move with each of its free parameters (the first axis)."""
+        found = []
+        for placement in self.placements:
+            own = np.searchsorted(placement.columns, placement.sources)
+            moves = []
+            for part, shape in self._parts:
+                move = np.zeros((len(placement.columns), part.stop - part.start))
+                inside = (placement.slots >= part.start) & (placement.slots < part.stop)
+                move[own[inside], placement.slots[inside] - part.start] = 1.0
+                moves.append(move.reshape(len(move), *shape))
+            found.append(Matrices(*moves))
+        return found
+
+    @cached_property
+    def indicators(self) -> list[list[str]]:
+        """By factor, the items and factors that load on it, as written."""
+        loadings = [row for row in self.table if row.op == "=~" and row.value != 0]
+        return [list(dict.fromkeys(r.rhs for r in loadings if r.lhs == f)) for f in self.factors]
+
+    @cached_property
+    def pattern(self) -> Matrices:
+        """Nonzero wherever some group's matrices can be."""
+        groups = self.all_matrices(np.ones(self.n_free))
+        return self.unflatten(np.abs([matrices.flat() for matrices in groups]).max(axis=0))
+
+    @cached_property
+    def unit_anchors(self) -> dict[tuple[int, int], Parameter]:
+        """By group and factor, the fixed loading or else variance that sets the factor's unit."""
+        return {
+            (row.group, self.position[row.lhs]): row
+            for row in reversed(self.table)
+            if row.value and row.lhs in self.factors and (row.op == "=~" or row.lhs == row.rhs)
+        }
+
+    @cached_property
+    def origin_anchors(self) -> dict[tuple[int, int], Parameter]:
+        """By group and factor, the fixed mean or else item location that sets its origin."""
+        fixed = [row for row in reversed(self.table) if row.free < 0]
+        anchors = {
+            (row.group, f): row
+            for row in fixed
+            for f, names in enumerate(self.indicators)
+            if row.lhs in names and self.is_location(row)
+        }
+        means = (row for row in fixed if row.op == "~1" and row.lhs in self.factors)
+        return anchors | {(row.group, self.position[row.lhs]): row for row in means}
+
+    @cached_property
+    def fixed_thresholds(self) -> list[list[Parameter]]:
+        """By group, the thresholds that the user fixed."""
+        fixed = [row for row in self.table if row.op == "|" and row.free < 0]
+        return [[row for row in fixed if row.group == g] for g in range(self.n_groups)]
+
+    @cached_property
+    def given_starts(self) -> tuple[list[int], list[float]]:
+        """The free parameters that have a `start()` modifier, and its values."""
+        starts = {r.free: r.start for r in self.table if r.free >= 0 and r.start is not None}
+        return list(starts), list(starts.values())
+
+    def is_location(self, row: Parameter) -> bool:
+        """Whether a row is an ordinal item's threshold or a numeric item's intercept."""
+        if row.op != "~1" or row.lhs in self.factors:
+            return row.op == "|"
+        return not self.items.ordinal[self.position[row.lhs]]
+
+    def names(self, group_labels: Sequence[object] = ()) -> list[str]:
+        """A name for each free parameter: its label, else `f=~x2`, or `f=~x2[group]` if needed."""
+        rows = [row for row in self.table if row.free >= 0]
+        first = {row.free: row for row in reversed(rows)}
+        shared = Counter(row.free for row in rows)
+        return [
+            row.label
+            or row.name
+            + (f"[{group_labels[row.group]}]" if group_labels and shared[i] == 1 else "")
+            for i, row in sorted(first.items())
+        ]
+
+    def freeing(self, rows: Sequence[Parameter]) -> "Layout":
+        """A layout in which these fixed rows are free, tied across groups and placed last."""
+        keys = list(dict.fromkeys(row.key for row in rows))
+        chosen = set(rows)
+        table = [
+            replace(row, free=self.n_free + keys.index(row.key), value=None)
+            if row in chosen
+            else row
+            for row in self.table
+        ]
+        return Layout(table, self.items, self.factors, self.n_first_order)
+
+    def slots(self, row: Parameter) -> list[int]:
+        """The flat entries that a row fills."""
+        at, i = self._numbered, self.position[row.lhs]
+        latent = row.lhs in self.factors
+        if row.op == "|":
+            return [at.thresholds[i, int(row.rhs[1:]) - 1]]
+        if row.op == "~1":
+            return [(at.factor_means if latent else at.intercepts)[i]]
+        j = self.position[row.rhs]
+        if row.op == "=~":
+            return [(at.paths if row.rhs in self.factors else at.loadings)[j, i]]
+        cov = at.factor_cov if latent else at.residual_cov
+        if i != j:
+            return [cov[i, j], cov[j, i]]
+        return [cov[i, i]] if latent else [cov[i, i], at.residual_var[i]]
+
+    def _placement(self, group: int) -> Placement:
+        fixed = self.blank().flat()
+        free: list[tuple[int, int]] = []
+        for row in self.table:
+            if row.group == group and row.free < 0:
+                fixed[self.slots(row)] = row.value
+            elif row.group == group:
+                free += [(slot, row.free) for slot in self.slots(row)]
+        slots, sources = np.array(free, dtype=np.intp).reshape(-1, 2).T.copy()
+        return Placement(fixed, slots, sources)

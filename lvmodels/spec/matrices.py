@@ -1,0 +1,42 @@
+"""A group's parameters as the matrices of the factor model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lvmodels.arrays import Floats, Mask
+
+
+class Matrices(NamedTuple):
+    """For p items and m factors. Entries are NumPy arrays or PyTensor variables alike.
+
+    Latent responses are y* = intercepts + loadings @ eta + residual, and factors are
+    eta = factor_means + paths @ eta + disturbance. An ordinal answer is above category k when
+    y* > thresholds[k]. A numeric item is y* itself; its "thresholds" are the constants 0 and 1,
+    which carry its origin and unit through any standardisation.
+    """
+
+    loadings: Any  # p x m
+    paths: Any  # m x m: loadings of first-order factors on second-order ones
+    factor_cov: Any  # m x m, of the disturbances
+    factor_means: Any  # m
+    residual_cov: Any  # p x p
+    residual_var: Any  # p: the diagonal again, for graphs that need no more
+    intercepts: Any  # p
+    thresholds: Any  # p x (most categories - 1), padded
+
+    def rescaled(self, shift: Floats, scale: Floats, ordinal: Mask) -> "Matrices":
+        """The same model for the factors (eta - shift) / scale."""
+        moved = self.loadings @ shift
+        return self._replace(
+            loadings=self.loadings * scale,
+            paths=self.paths * scale / scale[:, None],
+            factor_cov=self.factor_cov / (scale * scale[:, None]),
+            factor_means=(self.factor_means + self.paths @ shift - shift) / scale,
+            intercepts=self.intercepts + moved * ~ordinal,
+            thresholds=self.thresholds - (moved * ordinal)[:, None],
+        )
+
+    def flat(self) -> Floats:
+        """All entries in one vector."""
+        return np.concatenate([matrix.ravel() for matrix in self])

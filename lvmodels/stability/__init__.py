@@ -1,0 +1,1 @@
+"""M-fluctuation tests of parameter stability along covariates."""

@@ -1,0 +1,1 @@
+"""Simulations that measure the statistical claims of the manual, one module each."""
