@@ -1,0 +1,1 @@
+"""Conditions x replications x methods in, a tidy table out."""
