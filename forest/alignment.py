@@ -1,0 +1,119 @@
+"""Finding each leaf's origin and unit from the indicators on which the leaves agree.
+
+An indicator is summarised by a loading and a location. Rescaling a leaf's factor to
+(eta - shift) / scale turns them into `loading * scale` and `location - loading * shift`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lvmodels.arrays import Floats
+
+_ROUNDS = 25
+_OUTLYING = 9.0  # the squared distance, in standard errors, at which an indicator's weight is 1/4
+_DISAGREES = 13.8  # the .999 quantile of chi-square on 2 df
+
+
+class Indicators(NamedTuple):
+    """2 x leaves x indicators: loadings then locations, and their variances (infinite if unknown)."""
+
+    values: Floats
+    variances: Floats
+
+
+class Alignment(NamedTuple):
+    """Each leaf's shift and scale, and by indicator the weighted share of leaves that agree."""
+
+    shift: Floats
+    scale: Floats
+    agreement: Floats
+
+
+def align(
+    own: Indicators, reference: Floats, weights: Floats, usable: np.ndarray, robust: bool
+) -> Alignment:
+    """Match the leaves to a consensus that starts at `reference` (2 x indicators).
+
+    Only `usable` indicators steer. If `robust`, one that differs between leaves in general loses
+    weight everywhere, and one that is far out in a single leaf loses weight there.
+    """
+    precision = usable / own.variances
+    shift, scale = _best_single_anchor(own, reference, precision)
+    consensus, spread = reference[:, None], np.zeros((2, 1, len(usable)))
+    for _ in range(_ROUNDS):
+        residuals = _moved(own, shift, scale) - consensus
+        trust = 1 / (own.variances + spread)
+        if robust:
+            trust /= (1 + (residuals**2 * trust).sum(axis=0) / _OUTLYING) ** 2
+        consensus = consensus + _average(residuals, trust * weights[:, None])
+        shift, scale = _least_squares(own, consensus, trust * usable, shift, scale)
+        if robust:
+            known = np.isfinite(own.variances)
+            excess = (_moved(own, shift, scale) - consensus) ** 2 - np.where(
+                known, own.variances, 0
+            )
+            spread = _average(excess, weights[:, None] / own.variances).clip(0)
+    return Alignment(shift, scale, agreement(own, shift, scale, weights))
+
+
+def agreement(own: Indicators, shift: Floats, scale: Floats, weights: Floats) -> Floats:
+    """By indicator, the weighted share of leaves that lie within chance of the leaves' mean."""
+    moved, weights = _moved(own, shift, scale), weights[:, None]
+    residuals = moved - _average(moved, weights / own.variances)
+    agrees = (residuals**2 / own.variances).sum(axis=0) < _DISAGREES
+    return _average(agrees[None], weights / own.variances[:1])[0, 0]
+
+
+def _moved(own: Indicators, shift: Floats, scale: Floats) -> Floats:
+    loadings, locations = own.values
+    return np.array([loadings * scale[:, None], locations - loadings * shift[:, None]])
+
+
+def _average(values: Floats, weights: Floats) -> Floats:
+    """Over the leaves."""
+    total = weights.sum(axis=-2, keepdims=True)
+    return (values * weights).sum(axis=-2, keepdims=True) / np.maximum(total, 1e-300)
+
+
+def _least_squares(
+    own: Indicators, consensus: Floats, trust: Floats, shift: Floats, scale: Floats
+) -> tuple[Floats, Floats]:
+    """A leaf that nothing steers stays where it is."""
+    (loadings, locations), (by_loading, by_location) = own.values, trust
+    # The ratio of weighted sums, unlike a regression, is not shrunk by noise in the loadings.
+    reach = (by_loading * consensus[0] * loadings).sum(axis=1)
+    scale = np.divide(
+        (by_loading * consensus[0] ** 2).sum(axis=1), reach, out=scale.copy(), where=reach != 0
+    )
+    lever = (by_location * loadings**2).sum(axis=1)
+    gap = (by_location * loadings * (locations - consensus[1])).sum(axis=1)
+    return np.divide(gap, lever, out=shift.copy(), where=lever > 0), scale
+
+
+def _best_single_anchor(
+    own: Indicators, reference: Floats, precision: Floats
+) -> tuple[Floats, Floats]:
+    """Try each indicator as a leaf's only anchor, and keep the one that most others agree with."""
+    loadings, locations = own.values
+    shift, scale, least = (
+        np.zeros(len(loadings)),
+        np.ones(len(loadings)),
+        np.full(len(loadings), np.inf),
+    )
+    for j in range(loadings.shape[1]):
+        with np.errstate(all="ignore"):
+            trial = (
+                (locations[:, j] - reference[1, j]) / loadings[:, j],
+                reference[0, j] / loadings[:, j],
+            )
+            loss = np.log1p((_moved(own, *trial) - reference[:, None]) ** 2 * precision).sum(
+                axis=(0, 2)
+            )
+        better = (loss < least) & (precision[0, :, j] > 0) & (trial[1] != 0)
+        shift[better], scale[better], least[better] = (
+            trial[0][better],
+            trial[1][better],
+            loss[better],
+        )
+    return shift, scale

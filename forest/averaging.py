@@ -1,0 +1,110 @@
+"""Scoring people from the leaves that they fall in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from forest.linking import Link, marker_unit
+from forest.records import Trees
+from forest.settings import Settings
+from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.fit import Fit
+from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.priors import Normal, pooled
+
+#: Stands for the model fitted to everyone, the last resort of the fallback.
+ROOT = -1
+
+
+@dataclass(frozen=True)
+class People:
+    """Rows to be scored: their covariates, encoded answers and groups."""
+
+    numbers: Floats
+    values: Floats
+    group: Ints
+
+    @cached_property
+    def answered(self) -> Mask:
+        """Who gave any answer."""
+        return ~np.isnan(self.values).all(axis=1)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The leaves' models, on the forest's scale."""
+
+    settings: Settings
+    root: Fit
+    trees: Trees
+    link: Link
+
+    def calibration(self, leaf: int) -> Calibration:
+        """A leaf's item parameters and trait distributions."""
+        layout, whole = self.root.problem.layout, self.root.calibration
+        if leaf == ROOT:
+            groups, shift = whole.groups, np.zeros(len(layout.factors))
+            scale = marker_unit(layout, groups[0]) if self.settings.scale == "marker" else 1 + shift
+        else:
+            groups = layout.all_matrices(np.asarray(self.trees.leaves[leaf].fit.theta))
+            shift, scale = self.link.shifts[leaf], self.link.scales[leaf]
+        return replace(
+            whole, groups=[m.rescaled(shift, scale, layout.items.ordinal) for m in groups]
+        )
+
+    def distribution(self, leaf: int) -> Normal:
+        """The factors' distribution among all of a leaf's people."""
+        sizes = np.asarray(self.trees.leaves[leaf].fit.answers).max(axis=1)
+        return pooled(self.calibration(leaf).distributions, sizes)
+
+    @cached_property
+    def relevant(self) -> list[int]:
+        """The leaves that passed every check."""
+        return [i for i, leaf in enumerate(self.trees.leaves) if leaf.fit.verdict == "relevant"]
+
+    @cached_property
+    def others(self) -> list[int]:
+        """The leaves that have estimates, but are not relevant."""
+        fits = (leaf.fit for leaf in self.trees.leaves)
+        return [
+            i for i, fit in enumerate(fits) if fit.theta is not None and fit.verdict != "relevant"
+        ]
+
+    def sources(self, people: People) -> Iterator[tuple[int, Ints, float, bool]]:
+        """Each leaf that scores anyone: its place, their rows, its weight, and if it is relevant.
+
+        People in a relevant leaf are scored from those alone; the rest from their other leaves.
+        """
+        waiting = people.answered.copy()
+        for leaves in (self.relevant, self.others)[: 1 + self.settings.fallback]:
+            for i, rows in self.trees.members(leaves, people.numbers, np.flatnonzero(waiting)):
+                waiting[rows] = False
+                yield i, rows, self.weight(i), leaves is self.relevant
+        if self.settings.fallback and waiting.any():
+            yield ROOT, np.flatnonzero(waiting), 1.0, False
+
+    def weight(self, leaf: int) -> float:
+        """A leaf counts once for each tree that ends in it."""
+        return float(len(self.trees.leaves[leaf].trees))
+
+    def average(
+        self, people: People, method: str, shared: Normal | None
+    ) -> tuple[Floats, Floats, Ints]:
+        """Scores, standard errors that include the leaves' disagreement, and relevant leaf counts."""
+        n, m = len(people.values), len(self.root.model.factors)
+        totals, first = np.zeros((n, 1 + 2 * m)), np.full((n, m), np.nan)
+        n_subgroups = np.zeros(n, int)
+        for i, rows, weight, is_relevant in self.sources(people):
+            scores, errors = self.calibration(i).score_values(
+                people.values[rows], people.group[rows], method, shared
+            )
+            # Deviations from a person's first score keep the variance exact, and ML's infinities.
+            origin = first[rows] = np.where(totals[rows, :1] > 0, first[rows], scores)
+            gaps = np.subtract(scores, origin, out=np.zeros_like(scores), where=np.isfinite(origin))
+            totals[rows] += weight * np.hstack([np.ones((len(rows), 1)), gaps, gaps**2 + errors**2])
+            n_subgroups[rows] += is_relevant
+        with np.errstate(invalid="ignore"):
+            gap, square = np.hsplit(totals[:, 1:] / totals[:, :1], 2)
+            return first + gap, np.sqrt(square - gap**2), n_subgroups

@@ -1,0 +1,162 @@
+"""`LVForest` and `LVTree`: settings that can be fitted to data."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from forest import evidence, linking
+from forest.drivers import Drivers
+from forest.growing import grow
+from forest.grown import GrownForest
+from forest.nodes import Fitter, Grower
+from forest.rules import CovariateSpace
+from forest.settings import Settings
+from lvmodels.data.covariates import RankedCovariates
+from lvmodels.errors import FitError, ModelError
+from lvmodels.model import Model
+from lvmodels.problem import Problem
+from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.structure import Structure
+from lvmodels.spec.table import build_table
+from lvmodels.stability.focus import Focus
+
+_PUBLISHED: dict[str, Any] = {
+    "min_leaf": 200,
+    "draw_from": "all",
+    "subsample": 1.0,
+    "trim": 0.15,
+    "small_sample": False,
+    "normal_theory": True,
+    "estimator": "wls",
+    "confidence": 0.0,
+    "scale": "marker",
+    "method": "map",
+    "fallback": False,
+    "explain_splits": False,
+}
+
+
+@dataclass(frozen=True)
+class LVForest(Settings):
+    """Finds the subgroups in which a model fits and is stable, and scores people within them.
+
+    The options are those of `forest.settings.Settings`.
+
+    Examples
+    --------
+    >>> grown = LVForest(model, ["age", "gender", "education"], seed=1).fit(data)
+    >>> grown.scores()
+    """
+
+    @classmethod
+    def published(cls, model: Model, covariates: Sequence[str], **options: Any) -> Self:
+        """The algorithm of Classe and Kern, with the settings of their scripts."""
+        return cls(model, covariates, **_PUBLISHED | {"n_drawn": 2, "bonferroni": False} | options)
+
+    @staticmethod
+    def load(path: str | Path) -> GrownForest:
+        """Read a forest that `GrownForest.save` wrote."""
+        from forest.saving import load_forest
+
+        return load_forest(path)
+
+    def fit(
+        self,
+        data: pd.DataFrame,
+        estimator: str | None = None,
+        weights: str | None = None,
+        cluster: str | None = None,
+    ) -> GrownForest:
+        """Grow the trees. The arguments are those of `Model.fit`, and reach every node."""
+        settings = replace(
+            self,
+            seed=secrets.randbits(31) if self.seed is None else self.seed,
+            estimator=self.model.choose_estimator(estimator or self.estimator),
+        )
+        ranked = RankedCovariates.of(data, self.covariates)
+        problem = self.model.prepare(data, str(settings.estimator), weights, cluster, self.priors)
+        if problem.unlinked:
+            raise ModelError(
+                f"A forest needs one scale, but nothing links the groups {problem.unlinked}."
+            )
+        linking.check_anchors(settings, problem.layout)
+        searched = _as_numeric(self.model, problem) if self.normal_theory else problem
+        grower = _grower(settings, searched, problem, ranked)
+        root = self.model.fit_problem(problem)
+        first = root.solution if searched is problem else searched.solve()
+        if not first.converged:
+            raise FitError(
+                f"The model does not converge on the whole sample, so no tree can start. {'; '.join(first.defects)}".strip()
+            )
+        trees = grow(grower, grower.space.numbers(data), problem.rows, (first, root.solution))
+        if self.check_leaves:
+            evidence.weigh(trees.leaves, self.rmsea, self.confidence)
+        sizes = np.array([trees.nodes[leaf.node].n for leaf in trees.leaves], float)
+        link = linking.link(settings, root, trees.leaves, sizes)
+        return GrownForest(
+            replace(settings, min_leaf=grower.min_leaf), root, grower.space, trees, link
+        )
+
+
+@dataclass(frozen=True)
+class LVTree(LVForest):
+    """One tree, which splits on the least stable of all covariates."""
+
+    _: KW_ONLY
+    n_trees: int = 1
+    n_drawn: int | None = None
+
+    @classmethod
+    def published(cls, model: Model, covariates: Sequence[str], **options: Any) -> Self:
+        """The paper's single tree: Bonferroni tests, and a WLS fit in every leaf, unchecked."""
+        return cls(model, covariates, **_PUBLISHED | {"check_leaves": False} | options)
+
+
+def _grower(
+    settings: Settings, searched: Problem, problem: Problem, ranked: RankedCovariates
+) -> Grower:
+    search, final = (
+        Fitter(p.layout, p.responses, p.estimator, p.penalty) for p in (searched, problem)
+    )
+    focus = Focus.of(search.layout, settings.parameters, problem.codebook.group_labels)
+    net_of_trait = settings.parameters == "items"
+    return Grower(
+        settings,
+        search,
+        search if searched is problem else final,
+        focus,
+        Drivers(search.layout, net_of_trait) if settings.explain_splits else None,
+        ranked,
+        CovariateSpace.of(ranked),
+        settings.min_leaf or max(200, 4 * problem.layout.n_free),
+    )
+
+
+def _as_numeric(model: Model, problem: Problem) -> Problem:
+    """The normal-theory counterpart: category numbers as answers, and no thresholds or means."""
+    written = model.structure
+    kept = [s for s in written.statements.values() if s.op in ("=~", "~~")]
+    structure = Structure.of([*kept, *written.equalities])
+    codebook = replace(problem.codebook, categories={})
+    equal = INVARIANT_ITEMS if model.group_equal is None else model.group_equal
+    equal = [*equal, "intercepts"] if "thresholds" in equal else equal
+    partial = [
+        name if "|" not in name else name.split("|")[0] + "~1" for name in model.group_partial
+    ]
+    table = build_table(structure, codebook, Invariance.of(structure, equal, partial), model.std_lv)
+    layout = Layout(table, codebook.items, model.factors, structure.n_first_order)
+    responses = replace(problem.responses, items=codebook.items)
+    return replace(
+        problem,
+        codebook=codebook,
+        layout=layout,
+        estimator="ml",
+        penalty=None,
+        _responses=responses,
+    )

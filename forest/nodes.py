@@ -1,0 +1,212 @@
+"""The work done at one node: fit, test, split, or check it as a leaf."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from forest import cutting
+from forest.drivers import Drivers
+from forest.records import Cut, LeafFit
+from forest.rules import Condition, CovariateSpace
+from forest.settings import Settings
+from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.data.covariates import RankedCovariates
+from lvmodels.data.responses import Responses
+from lvmodels.errors import FitError
+from lvmodels.estimation.penalty import Penalty
+from lvmodels.estimation.solve import Solution, solve
+from lvmodels.spec.layout import Layout
+from lvmodels.stability.focus import Focus, centred
+from lvmodels.stability.process import Process
+
+# Within 0.001 of the maximum log-likelihood, estimates are within 0.05 standard errors of it.
+_TOLERANCE = 1e-3
+_MOST_STEPS = 60
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """A model and an estimator, to be fitted to any of the rows."""
+
+    layout: Layout
+    responses: Responses
+    estimator: str
+    penalty: Penalty | None
+
+    def __call__(self, rows: Ints) -> Solution:
+        responses = self.responses.take(rows)
+        solution = solve(
+            self.layout, responses, self.estimator, self.penalty, _TOLERANCE, _MOST_STEPS
+        )
+        if not solution.converged:
+            raise FitError("; ".join(["no convergence", *solution.defects]))
+        return solution
+
+
+class Visit(NamedTuple):
+    """Some trees at a node. They search on `search_rows`, which may be a subsample of `rows`.
+
+    With no trees, the node is only checked as a leaf.
+    """
+
+    trees: Ints
+    rows: Ints
+    search_rows: Ints
+    seed: tuple[int, ...]
+
+
+class Division(NamedTuple):
+    """A cut, the trees that chose it, and which of the searched rows go left."""
+
+    cut: Cut
+    trees: Ints
+    goes_left: Mask
+
+
+class Outcome(NamedTuple):
+    """What became of a visit. `leaf` is missing if no tree ended, or only a subsample was seen."""
+
+    divisions: list[Division]
+    ended: Ints
+    leaf: LeafFit | None
+
+
+@dataclass(frozen=True)
+class Grower:
+    """All that a worker needs. Trees split on `search`'s fits, and leaves keep `final`'s."""
+
+    settings: Settings
+    search: Fitter
+    final: Fitter
+    focus: Focus
+    drivers: Drivers | None
+    ranked: RankedCovariates
+    space: CovariateSpace
+    min_leaf: int
+
+    def visit_all(self, visits: list[Visit]) -> list[Outcome]:
+        """A worker's share of one level."""
+        return [self.visit(visit) for visit in visits]
+
+    def visit(self, visit: Visit, known: tuple[Solution, Solution] | None = None) -> Outcome:
+        """`known` holds the search and final fits on `rows`, if they were made before."""
+        is_whole = len(visit.search_rows) == len(visit.rows)
+        known = known if is_whole else None
+        try:
+            node = _Node(
+                self, visit.search_rows, known[0] if known else self.search(visit.search_rows)
+            )
+            divisions, ended = node.divide(visit.trees, visit.seed)
+            is_leaf = is_whole and (len(ended) or not len(visit.trees))
+            return Outcome(
+                divisions, ended, node.check(known[1] if known else None) if is_leaf else None
+            )
+        except (FitError, np.linalg.LinAlgError) as error:
+            return Outcome([], visit.trees, LeafFit("failed", str(error)) if is_whole else None)
+
+
+class _Node:
+    def __init__(self, grower: Grower, rows: Ints, solution: Solution) -> None:
+        self.grower, self.settings, self.rows, self.solution = (
+            grower,
+            grower.settings,
+            rows,
+            solution,
+        )
+        z, responses = grower.focus.decorrelated(solution), solution.estimator.responses
+        self.process = Process(
+            z, responses, grower.ranked, rows, self.settings.trim, self.settings.small_sample
+        )
+        self.everything = np.arange(len(grower.ranked.tests))
+
+    def divide(self, trees: Ints, seed: tuple[int, ...]) -> tuple[list[Division], Ints]:
+        """Each tree's division, and the trees that found none."""
+        min_size = math.ceil(self.grower.min_leaf * self.settings.subsample)
+        if not len(trees) or len(self.rows) < 2 * min_size:
+            return [], trees
+        luck = np.random.default_rng(seed).random((len(trees), len(self.everything)))
+        n_drawn = min(self.settings.n_drawn or luck.shape[1], luck.shape[1])
+        blind = self.settings.draw_from == "all"
+        tested = np.unique(luck.argsort(axis=1)[:, :n_drawn]) if blind else self.everything
+        log_p, cut_after = np.full(luck.shape[1], np.nan), np.zeros(luck.shape[1], int)
+        log_p[tested], cut_after[tested] = self.process.quick_tests(tested, min_size)
+        unstable = log_p < self._log_level(n_drawn if blind else np.isfinite(log_p).sum())
+        sides: dict[int, tuple] = {}
+        while unstable.any():
+            drawn = (luck if blind else luck - unstable).argsort(axis=1)[:, :n_drawn]
+            best = drawn[
+                np.arange(len(trees)), np.where(unstable, log_p, np.inf)[drawn].argmin(axis=1)
+            ]
+            winners = np.where(unstable[best], best, -1)
+            for c in sorted(set(winners.tolist()) - {-1, *sides}):
+                if found := cutting.divide(
+                    self.process, self.grower.space, c, cut_after[c], min_size
+                ):
+                    sides[c] = found
+                else:
+                    unstable[c] = False
+            if (unstable[winners] | (winners < 0)).all():
+                divisions = [
+                    self._division(*sides[c], log_p[c], trees[winners == c])
+                    for c in sorted(set(winners.tolist()) - {-1})
+                ]
+                return divisions, trees[winners < 0]
+        return [], trees
+
+    def check(self, known: Solution | None) -> LeafFit:
+        """Stability along every covariate, then fit; no more than the settings will use."""
+        settings, grower = self.settings, self.grower
+        leaf = self._stability() if settings.check_leaves else LeafFit("relevant")
+        if leaf.verdict != "relevant" and not settings.fallback:
+            return leaf
+        try:
+            solution = known or (
+                self.solution if grower.final is grower.search else grower.final(self.rows)
+            )
+            if solution.defects or not solution.converged:
+                return replace(leaf, verdict="inadmissible", detail="; ".join(solution.defects))
+            test = solution.test if leaf.verdict == "relevant" else None
+        except (FitError, np.linalg.LinAlgError) as error:
+            return replace(leaf, verdict="failed", detail=str(error))
+        if test and settings.check_leaves and not test.rmsea <= settings.rmsea:
+            untested = replace(leaf, verdict="untested", detail="no degrees of freedom")
+            leaf = replace(leaf, verdict="misfit") if test.df > 0 else untested
+        responses = solution.estimator.responses
+        answers = np.eye(responses.n_groups)[responses.group].T @ responses.observed
+        return replace(leaf, theta=solution.point.theta, answers=answers, test=test)
+
+    def _stability(self) -> LeafFit:
+        if not self.process.is_testable:
+            return LeafFit("untested", "too few people for so many parameters")
+        # The leaf's own test tries every usual cut, not just those that would leave two leaves.
+        enough = self._log_level(len(self.everything))
+        log_p = self.process.quick_tests(self.everything, enough=enough)[0]
+        tested = np.isfinite(log_p)
+        if not tested.any():
+            return LeafFit("relevant", pvalue=1.0)  # every covariate is constant here
+        worst = int(np.nanargmin(log_p))
+        level = enough if log_p[worst] < enough else self._log_level(tested.sum())
+        pvalue = min(math.exp(log_p[worst] - level) * self.settings.alpha, 1.0)
+        if log_p[worst] < level:
+            return LeafFit("unstable", self.grower.space.covariates[worst].name, pvalue=pvalue)
+        return LeafFit("relevant", pvalue=pvalue)
+
+    def _log_level(self, n_tests: int) -> float:
+        return math.log(self.settings.alpha / (max(n_tests, 1) if self.settings.bonferroni else 1))
+
+    def _division(
+        self, left: Condition, right: Condition, goes_left: Mask, log_p: float, trees: Ints
+    ) -> Division:
+        z, drivers = self.process.z, self.grower.drivers
+        gain = max(cutting.statistic(z, goes_left) - z.shape[1], 0.0)
+        names = drivers.of(*self._every_contribution, goes_left) if drivers else ()
+        return Division(Cut(left, right, float(log_p), gain, names), trees, goes_left)
+
+    @cached_property
+    def _every_contribution(self) -> tuple[Floats, Floats]:
+        assert self.grower.drivers
+        found = centred(self.solution.contributions(self.grower.drivers.layout), self.solution)
+        return found, found.T @ found

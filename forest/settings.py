@@ -1,0 +1,128 @@
+"""The settings of the one engine behind every tree and forest."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+
+from lvmodels.errors import ModelError, require_choice, suggestion
+from lvmodels.estimation.penalty import ModePriors
+from lvmodels.model import Model
+from lvmodels.stability.focus import Parameters
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to grow.
+
+    Parameters
+    ----------
+    model
+        The measurement model, refitted in every node.
+    covariates
+        The columns that subgroups may be defined by.
+    n_trees, seed, n_jobs, progress
+        One seed gives one forest, on any number of workers.
+    min_leaf
+        The fewest people in a leaf; by default 200, or four per free parameter if that is more.
+    n_drawn
+        How many covariates compete for each split; None for all.
+    draw_from
+        ``"unstable"`` draws among the covariates that show instability, so a tree goes on while
+        any does. ``"all"`` draws blindly, and stops when those drawn show nothing.
+    subsample
+        The share of people that chooses each tree's splits. Leaves use all who meet their rule.
+    alpha, bonferroni
+        The level of the stability tests, and whether it is shared among the covariates.
+    parameters
+        What is tested and split on: ``"all"``, ``"items"`` (net of changes in the trait's mean and
+        variance), or names of items and parameters.
+    trim, small_sample
+        As in `Fit.stability`.
+    normal_theory
+        Grow the trees on a fit that treats ordinal answers as numbers.
+    estimator, priors
+        As in `Model.fit`, for every node.
+    check_leaves, rmsea
+        Whether a relevant leaf must be stable and have an RMSEA of at most `rmsea`.
+    confidence
+        How probable it must be that a leaf's true RMSEA is that low, given how the forest's other
+        leaves fit. 0 turns this check off.
+    scale, anchors
+        ``"aligned"`` links leaves through the items that agree, or through `anchors` if given,
+        unless the model anchors itself by fixing a threshold or intercept. ``"marker"`` is the
+        first paper's scale.
+    method
+        The default scoring method.
+    fallback
+        Whether people outside every relevant subgroup are scored from their other leaves.
+    explain_splits
+        Whether to record which items or trait moments drive each split.
+    """
+
+    model: Model
+    covariates: Sequence[str]
+    _: KW_ONLY
+    n_trees: int = 500
+    seed: int | None = None
+    n_jobs: int = 1
+    progress: bool = True
+    min_leaf: int | None = None
+    n_drawn: int | None = 2
+    draw_from: str = "unstable"
+    subsample: float = 1.0
+    alpha: float = 0.05
+    bonferroni: bool = True
+    parameters: Parameters = "all"
+    trim: float = 0.1
+    small_sample: bool = True
+    normal_theory: bool = False
+    estimator: str | None = None
+    priors: ModePriors | None = None
+    check_leaves: bool = True
+    rmsea: float = 0.05
+    confidence: float = 0.8
+    scale: str = "aligned"
+    anchors: Sequence[str] = ()
+    method: str = "eap"
+    fallback: bool = True
+    explain_splits: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise ModelError("model must be an lv.Model, such as lv.Model('f =~ a + b + c + d').")
+        for name in ("covariates", "anchors"):
+            names = getattr(self, name)
+            names = [names] if isinstance(names, str) else () if names is None else names
+            object.__setattr__(self, name, tuple(dict.fromkeys(names)))
+        self._check_numbers()
+        require_choice("draw_from", self.draw_from, ("unstable", "all"))
+        require_choice("scale", self.scale, ("aligned", "marker"))
+        require_choice("method", self.method, ("eap", "map", "ml", "wle"))
+        items = self.model.items
+        if not self.covariates:
+            raise ModelError("Name at least one covariate.")
+        for name in set(self.covariates) & set(items):
+            raise ModelError(f"{name!r} is an item of the model, so it cannot be a covariate too.")
+        for name in set(self.anchors) - set(items):
+            raise ModelError(f"The anchor {name!r} is not an item.{suggestion(name, items)}")
+        if self.scale == "marker" and (self.anchors or self.model.std_lv):
+            raise ModelError("The marker's scale cannot be combined with anchors or std_lv.")
+
+    def _check_numbers(self) -> None:
+        for name, least in (("n_trees", 1), ("min_leaf", 10), ("n_drawn", 1), ("seed", 0)):
+            value = getattr(self, name)
+            if value is None and name != "n_trees":
+                continue
+            if not isinstance(value, Integral) or int(value) < least:
+                raise ModelError(
+                    f"{name} must be a whole number of at least {least}, not {value!r}."
+                )
+        ranges = {"subsample": (0.05, 1), "alpha": (1e-300, 1), "trim": (0, 0.49)}
+        for name, (low, high) in (ranges | {"rmsea": (0, 1), "confidence": (0, 1)}).items():
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not low <= float(value) <= high:
+                raise ModelError(f"{name} must be between {low:.2f} and {high}, not {value!r}.")
+        if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
+            raise ModelError(
+                f"n_jobs must be a number of workers, or -1 for all, not {self.n_jobs!r}."
+            )
