@@ -1,4 +1,7 @@
 from . import datasets as datasets
+from .analysis.compare import compare as compare
+from .analysis.compare import invariance as invariance
+from .analysis.published import from_item_parameters as from_item_parameters
 from .bayes.posterior import Posterior as Posterior
 from .errors import DataError as DataError
 from .errors import FitError as FitError

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lvmodels import tables
+from lvmodels.analysis import derived, simulate, summary
 from lvmodels.arrays import Floats
 from lvmodels.data.covariates import RankedCovariates
 from lvmodels.errors import ModelError
@@ -21,6 +22,9 @@ from lvmodels.stability.focus import Focus, Parameters, centred
 from lvmodels.stability.process import DEFAULT_TRIM, Process
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lvmodels.analysis.consistency import Consistency
     from lvmodels.model import Model
 
 
@@ -109,6 +113,21 @@ class Fit:
         """Observed less implied correlations of the items, by group if there are groups."""
         return tables.residual_correlations(self.problem, self.solution)
 
+    @cached_property
+    def irt_parameters(self) -> pd.DataFrame:
+        """Ordinal items as P(above category k) = link(discrimination x (trait - location k)).
+
+        A row per item, and per group if items differ; each estimate has its standard error.
+        """
+        return derived.irt_parameters(self)
+
+    def __repr__(self) -> str:
+        return f"<Fit of {summary.headline(self)}>"
+
+    def summary(self, method: str = "eap", prior: Prior = "fixed") -> str:
+        """What was done, fit, items, groups and parameters as text, for `scores` made this way."""
+        return summary.summary(self, method, prior)
+
     def contributions(self) -> pd.DataFrame:
         """Each person's weighted gradient of the objective: people x free parameters.
 
@@ -192,6 +211,63 @@ class Fit:
         scores = self.scores(data, method, prior, within_group)
         found = {f: reliability(scores[f], scores[f"{f}_se"], method) for f in self.model.factors}
         return pd.Series(found, name="reliability")
+
+    def dif(
+        self, anchors: Sequence[str] | None = None, adjust: str = "holm", alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Test each item for differential functioning between the groups, net of the trait.
+
+        Parameters
+        ----------
+        anchors
+            Items known to be invariant, which are not tested. By default they are purified: the
+            worst item is freed, and the rest tested again, until none is flagged or half are free.
+        adjust, alpha
+            The correction for testing many items (``"holm"``, ``"bonferroni"``, ``"fdr"`` or
+            ``"none"``), and the adjusted p-value below which an item is flagged.
+
+        Returns
+        -------
+        A row per item: its score test, `flagged` and `anchor`; and for the `group` that differs
+        most from the reference, the mean `signed` and `unsigned` difference in expected answers.
+        """
+        from lvmodels.analysis.dif import dif
+
+        return dif(self, anchors, adjust, alpha)
+
+    def consistency(
+        self,
+        data: pd.DataFrame | None = None,
+        priors: Sequence[Prior] = ("group", "fixed", "pooled"),
+        method: str = "eap",
+    ) -> "Consistency":
+        """The score that each response pattern would get in each group, under each prior."""
+        from lvmodels.analysis.consistency import consistency
+
+        rows = self.problem.data if data is None else data
+        return consistency(self.calibration, rows, priors, method)
+
+    def simulate(
+        self, n: simulate.Sizes, seed: simulate.Seed = None, with_factors: bool = False
+    ) -> pd.DataFrame:
+        """New people's answers under the estimates, and their true traits if `with_factors`.
+
+        `n` is a total, shared out as in the fitted groups, or ``{group: size}``. Items that a
+        group was never asked stay missing.
+        """
+        return simulate.simulate(self.calibration, n, seed, with_factors)
+
+    def plot_items(self, items: Sequence[str] | None = None) -> "Figure":
+        """Each item's category probabilities, or expected answer, along its factor."""
+        from lvmodels.analysis.curves import plot_items
+
+        return plot_items(self.calibration, items)
+
+    def plot_information(self) -> "Figure":
+        """Test and item information along each factor."""
+        from lvmodels.analysis.curves import plot_information
+
+        return plot_information(self.calibration)
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the fit to a file that `lvmodels.load` reads; without the rows unless asked."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lvmodels import limits
+from lvmodels.analysis.simulate import Seed, Sizes, population, simulate
 from lvmodels.data.codebook import Codebook
 from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
@@ -51,6 +52,8 @@ class Model:
         loadings, intercepts and thresholds; ``[]`` is the configural model.
     group_partial
         Exceptions to `group_equal`: parameters such as ``"A3 | t1"``, or whole items.
+    binary
+        Refuse data in which an ordered item has more than two categories, as `twopl` does.
 
     Examples
     --------
@@ -67,6 +70,7 @@ class Model:
     reference: Any = None
     group_equal: Sequence[str] | None = None
     group_partial: Sequence[str] = ()
+    binary: bool = field(default=False, repr=False, compare=False)
     structure: Structure = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -109,6 +113,11 @@ class Model:
             return self.items if self.ordered else ()
         return tuple(self.ordered)
 
+    @property
+    def equal_across_groups(self) -> Sequence[str]:
+        """`group_equal`, or its default."""
+        return INVARIANT_ITEMS if self.group_equal is None else self.group_equal
+
     def replace(self, **changes: Any) -> "Model":
         """A copy with some options changed."""
         return replace(self, **changes)
@@ -139,6 +148,15 @@ class Model:
         estimator = self.choose_estimator(estimator)
         return self.fit_problem(self.prepare(data, estimator, weights, cluster, priors))
 
+    def simulate(self, n: Sizes, seed: Seed = None, with_factors: bool = False) -> pd.DataFrame:
+        """Answers from the population whose values the syntax gives, as in ``0.7*x2``.
+
+        Unless written, loadings and variances are 1, means and covariances 0, and an ordered item
+        is binary with threshold 0. With ``group=``, `n` is ``{group: size}``, in the order of any
+        ``c()`` modifiers. `with_factors` adds the true traits.
+        """
+        return simulate(population(self, n), n, seed, with_factors)
+
     def to_pymc(self, data: pd.DataFrame, **options: Any) -> "pm.Model":
         """The model as an ordinary `pm.Model`; see `lvmodels.bayes.build.build_model`."""
         from lvmodels.bayes.build import build_model
@@ -165,6 +183,12 @@ class Model:
         codebook = Codebook.learn(
             data, self.items, self.ordinal_items, self.link, self.group, self.reference
         )
+        for item, categories in codebook.categories.items():
+            if self.binary and len(categories) > 2:
+                raise DataError(
+                    f"Item {item!r} has the answers {categories}, but the two-parameter logistic "
+                    "model needs binary items. Use lv.grm for graded ones."
+                )
         layout = self.layout(codebook)
         unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
         if unlinked and any(codebook.unasked):
@@ -227,8 +251,7 @@ class Model:
         return ""
 
     def _invariance(self) -> Invariance:
-        equal = INVARIANT_ITEMS if self.group_equal is None else self.group_equal
-        return Invariance.of(self.structure, equal, self.group_partial)
+        return Invariance.of(self.structure, self.equal_across_groups, self.group_partial)
 
 
 def grm(items: Sequence[str], **options: Any) -> Model:
@@ -245,4 +268,4 @@ def grm(items: Sequence[str], **options: Any) -> Model:
 
 def twopl(items: Sequence[str], **options: Any) -> Model:
     """The two-parameter logistic model, which is `grm` on binary items."""
-    return grm(items, **options)
+    return grm(items, binary=True, **options)

@@ -1,0 +1,183 @@
+"""Tests between nested fits, and the ladder of measurement invariance."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import null_space
+from scipy.optimize import least_squares
+
+from lvmodels.arrays import Floats
+from lvmodels.errors import DataError, FitError, ModelError
+from lvmodels.estimation.base import ChiSquare, inverse
+from lvmodels.fit import Fit
+from lvmodels.graphs import compiled
+from lvmodels.problem import Problem
+from lvmodels.spec.invariance import INVARIANT_ITEMS
+
+if TYPE_CHECKING:
+    from lvmodels.model import Model
+
+_MEASURES = ["npar", "loglik", "aic", "bic", "chisq", "df", "rmsea", "cfi", "srmr"]
+
+
+def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
+    """Test each fit against the next freer one, as lavaan's `anova` does.
+
+    The test is the likelihood ratio, or the difference in chi-square under WLS. Under WLSMV,
+    weights or clusters it is scaled and shifted (Satorra, 2000).
+
+    Parameters
+    ----------
+    *fits, **named
+        Two or more fits of nested models to the same rows, in any order.
+
+    Returns
+    -------
+    A row per fit, freest first: its fit measures, and `chisq_diff`, `df_diff` and `pvalue`
+    against the row above.
+    """
+    labelled = {f"fit {i}": fit for i, fit in enumerate(fits, 1)} | named
+    if len(labelled) < 2 or not all(isinstance(fit, Fit) for fit in labelled.values()):
+        raise ModelError("compare needs two or more fits, as in compare(one, other).")
+    for name, fit in labelled.items():
+        if not fit.converged:
+            raise FitError(f"{name!r} did not converge, so it cannot be compared.")
+        if fit.problem.penalty is not None:
+            raise ModelError(f"{name!r} is a posterior mode, which has no likelihood ratio test.")
+    order = sorted(labelled, key=lambda name: -len(labelled[name].theta))
+    tests = {}
+    for above, below in pairwise(order):
+        free, restricted = labelled[above], labelled[below]
+        _require_same_sample(free.problem, restricted.problem, f"{above!r} and {below!r}")
+        if len(free.theta) == len(restricted.theta) or not _is_nested(free, restricted):
+            raise ModelError(
+                f"{below!r} is not a restriction of {above!r}, so no difference test applies. "
+                "Compare their `measures`, such as AIC and BIC."
+            )
+        test = _difference(free, restricted)
+        tests[below] = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
+    table = pd.DataFrame({name: labelled[name].measures[_MEASURES] for name in order}).T
+    table = table.dropna(axis=1, how="all").join(pd.DataFrame(tests).T)
+    return table.astype({"npar": int, "df": int, "df_diff": "Int64"})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Ladder:
+    """The `table` that compares each rung with the one before, and each rung's fit by name."""
+
+    table: pd.DataFrame
+    fits: dict[str, Fit]
+
+    def __repr__(self) -> str:
+        return self.table.to_string(float_format="{:.3f}".format)
+
+
+def invariance(model: "Model", data: pd.DataFrame, **options: Any) -> Ladder:
+    """Fit and compare the configural, metric, scalar and, for numeric items, strict models.
+
+    The model's `group_partial` applies to every rung, and `options` go to `Model.fit`.
+    """
+    if model.group is None or model.group_equal is not None:
+        raise ModelError("invariance needs a model with group=, and sets group_equal itself.")
+    rungs: dict[str, tuple[str, ...]] = {
+        "configural": (),
+        "metric": ("loadings",),
+        "scalar": INVARIANT_ITEMS,
+        "strict": (*INVARIANT_ITEMS, "residuals"),
+    }
+    fits: dict[str, Fit] = {}
+    for name, equal in rungs.items():
+        if name != "strict" or len(model.ordinal_items) < len(model.items):
+            fit = model.replace(group_equal=equal).fit(data, **options)
+            if all(len(fit.theta) < len(other.theta) for other in fits.values()):
+                fits[name] = fit
+    if len(fits) < 2:
+        raise ModelError("No rung restricts the configural model: is there more than one group?")
+    table = compare(**fits)
+    changes = table.filter(["cfi", "rmsea"]).diff().add_suffix("_diff")
+    return Ladder(table.join(changes), fits)
+
+
+def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
+    def settings(problem: Problem) -> dict[str, object]:
+        codebook = problem.codebook
+        return {
+            "estimators": problem.estimator,
+            "items": sorted(codebook.names),
+            "ordered items or categories": codebook.categories,
+            "links": codebook.link,
+            "groups or reference groups": list(codebook.group_labels),
+        }
+
+    def rows(problem: Problem) -> Floats:
+        """The sample, whatever the order of its people and items."""
+        sample = problem.sample
+        cluster = np.zeros(len(sample), int) if sample.cluster is None else sample.cluster
+        values = sample.values[:, np.argsort(problem.codebook.names)]
+        table = np.column_stack(
+            [np.bincount(cluster)[cluster], sample.weights.round(9), sample.group, values]
+        )
+        return table[np.lexsort(table.T)]
+
+    for what, setting in settings(one).items():
+        if setting != settings(other)[what]:
+            raise ModelError(f"{names} have different {what}, so they are not nested.")
+    if not np.array_equal(rows(one), rows(other), equal_nan=True):
+        raise DataError(f"{names} were fitted to different rows, weights or clusters.")
+
+
+def _is_nested(free: Fit, restricted: Fit) -> bool:
+    """Whether the freer model can imply the other's moments exactly (Bentler and Satorra, 2010)."""
+    target, moves = _moments(restricted.problem, restricted.theta)
+    # In standard errors, roughly, so that the items' units do not matter.
+    spread = np.sqrt(np.abs((moves @ restricted.covariance.to_numpy() * moves).sum(axis=1)))
+    spread += 1e-3 * np.abs(target)
+    spread[spread == 0] = spread[spread > 0].mean()
+    found = least_squares(
+        lambda theta: (_moments(free.problem, theta)[0] - target) / spread,
+        free.theta,
+        lambda theta: _moments(free.problem, theta)[1] / spread[:, None],
+        x_scale="jac",
+        max_nfev=200,
+    )
+    return bool(np.abs(found.fun).max() < 1e-3)
+
+
+def _difference(free: Fit, restricted: Fit) -> ChiSquare:
+    df, problem = len(free.theta) - len(restricted.theta), free.problem
+    if free.estimator == "ml":
+        statistic = 2 * (free.measures["loglik"] - restricted.measures["loglik"])
+    else:
+        statistic = restricted.measures["chisq_unscaled"] - free.measures["chisq_unscaled"]
+    scaling, shift = 1.0, 0.0
+    if free.estimator == "wlsmv" or (free.estimator == "ml" and problem.sample.is_complex):
+        wide, narrow = (_moments(fit.problem, fit.theta)[1] for fit in (free, restricted))
+        restrictions = null_space(np.linalg.lstsq(wide, narrow)[0].T)
+        naive = restrictions.T @ inverse(free.solution.point.information()) @ restrictions
+        effects = inverse(naive) @ restrictions.T @ free.covariance.to_numpy() @ restrictions
+        scaling = np.sqrt((effects * effects.T).sum() / df)
+        shift = df - effects.trace() / scaling
+    n_groups = problem.layout.n_groups
+    return ChiSquare("difference", statistic, df, len(problem.sample), n_groups, scaling, shift)
+
+
+def _moments(problem: Problem, theta: Floats) -> tuple[Floats, Floats]:
+    """The implied thresholds, means and covariances of the items by name, and their Jacobian."""
+    layout, items = problem.layout, problem.layout.items
+    order = np.argsort(items.names)
+    located = items.has_cut | (~items.ordinal[:, None] & (np.arange(items.n_cuts) == 0))
+    found, jacobians = [], []
+    for g, unasked in enumerate(problem.codebook.unasked):
+        cuts, cov, d_cuts, d_cov = compiled.standardised_moments.linearised(
+            layout.matrices(theta, g), layout.directions[g], items.ordinal.astype(float)
+        )
+        asked = order[~np.isin(items.names, unasked)[order]]
+        a, b = (asked[side] for side in np.triu_indices(len(asked)))
+        found += [cuts[asked][located[asked]], cov[a, b]]
+        moves = np.hstack([d_cuts[:, asked][:, located[asked]], d_cov[:, a, b]])
+        jacobians.append(np.zeros((moves.shape[1], layout.n_free)))
+        jacobians[g][:, layout.placements[g].columns] = moves.T
+    return np.concatenate(found), np.vstack(jacobians)
