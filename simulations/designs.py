@@ -1,6 +1,6 @@
 """Surveys with known traits and planted subgroups: the first paper's three, and two of our own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -52,10 +52,19 @@ def graded_answers(predictor: Floats, thresholds: Floats, rng: np.random.Generat
     return 1 + ((predictor + rng.normal(size=predictor.shape))[:, :, None] > thresholds).sum(axis=2)
 
 
-def simulation1(rng: np.random.Generator, size: int = 500) -> Survey:
-    """Ten subgroups with the paper's Tables 1 and 2, each defined by three of 30 covariates."""
-    drawn = [_published_population(h).draw(size, rng) for h in range(10)]
-    return _planted(drawn, rng, nominal=True)
+def simulation1(rng: np.random.Generator, size: int = 500, as_run: bool = False) -> Survey:
+    """Ten subgroups with the paper's Tables 1 and 2, each defined by three of 30 covariates.
+
+    The authors' script drew the answers before it added the subgroup's mean to both the trait and
+    the thresholds, which is the tables' model only where a loading is 1. `as_run` follows it.
+    """
+    populations = [_published_population(h) for h in range(10)]
+    if as_run:
+        populations = [
+            replace(p, thresholds=p.thresholds + (p.loadings[:, None] - 1) * p.mean)
+            for p in populations
+        ]
+    return _planted([p.draw(size, rng) for p in populations], rng, nominal=True)
 
 
 def simulation2(rng: np.random.Generator, size: int = 500) -> Survey:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from lvmodels.errors import FitWarning, LVError, ModelError
@@ -50,6 +51,12 @@ def replicate(study: "Study", seed: int, condition: int, replication: int) -> tu
         for name, fate in fates.items()
         for row in _rows(name, outcomes.get(name, {}), taken)
     ]
+
+
+def replicate_on_worker(study: "Study", seed: int, *key: int) -> tuple[Key, list[Row]]:
+    """Every other worker is busy too, so a method's own parallel work would only queue."""
+    with parallel_config(backend="sequential"):
+        return replicate(study, seed, *key)
 
 
 def _attempt(method: Callable[[Any], Any], sample: Any) -> tuple[Any, Row]:

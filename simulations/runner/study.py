@@ -9,13 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from tqdm import tqdm
 
 from lvmodels.errors import ModelError
 from simulations.runner.fingerprint import fingerprint
 from simulations.runner.journal import Journal
-from simulations.runner.replication import Compare, Methods, names_of, replicate
+from simulations.runner.replication import (
+    Compare,
+    Methods,
+    names_of,
+    replicate,
+    replicate_on_worker,
+)
 from simulations.runner.results import BOOKKEEPING, Results
 
 
@@ -100,9 +106,10 @@ class Study:
             )
         # Replications first, so that a run cut short has covered the conditions evenly.
         wanted = [(c, r) for r in range(replications) for c in range(len(self.conditions))]
+        task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
         with closing(Journal(out, self._settings(seed))) as journal:
             saved = journal.finished()
-            tasks = [delayed(replicate)(self, seed, *key) for key in wanted if key not in saved]
+            tasks = [task(self, seed, *key) for key in wanted if key not in saved]
             finished = Parallel(n_jobs, return_as="generator_unordered")(tasks)
             done = len(wanted) - len(tasks)
             for key, rows in tqdm(finished, total=len(wanted), initial=done, disable=None):

@@ -1,0 +1,1 @@
+"""The two papers' simulation studies: their designs, analyses and figures."""
