@@ -60,28 +60,24 @@ class Ensemble:
         return pooled(self.calibration(leaf).distributions, sizes)
 
     @cached_property
-    def relevant(self) -> list[int]:
-        """The leaves that passed every check."""
-        return [i for i, leaf in enumerate(self.trees.leaves) if leaf.fit.verdict == "relevant"]
-
-    @cached_property
-    def others(self) -> list[int]:
-        """The leaves that have estimates, but are not relevant."""
-        fits = (leaf.fit for leaf in self.trees.leaves)
-        return [
-            i for i, fit in enumerate(fits) if fit.theta is not None and fit.verdict != "relevant"
-        ]
+    def tiers(self) -> list[list[int]]:
+        """The leaves that have estimates: the relevant, then the merely stable, then the rest."""
+        tiers: list[list[int]] = [[], [], []]
+        for i, leaf in enumerate(self.trees.leaves):
+            if leaf.fit.theta is not None:
+                tiers[{"relevant": 0, "unstable": 2}.get(leaf.fit.verdict, 1)].append(i)
+        return tiers if self.settings.fallback else tiers[:1]
 
     def sources(self, people: People) -> Iterator[tuple[int, Ints, float, bool]]:
         """Each leaf that scores anyone: its place, their rows, its weight, and if it is relevant.
 
-        People in a relevant leaf are scored from those alone; the rest from their other leaves.
+        A person is scored from the best tier of leaves that they are in.
         """
         waiting = people.answered.copy()
-        for leaves in (self.relevant, self.others)[: 1 + self.settings.fallback]:
+        for leaves in self.tiers:
             for i, rows in self.trees.members(leaves, people.numbers, np.flatnonzero(waiting)):
                 waiting[rows] = False
-                yield i, rows, self.weight(i), leaves is self.relevant
+                yield i, rows, self.weight(i), leaves is self.tiers[0]
         if self.settings.fallback and waiting.any():
             yield ROOT, np.flatnonzero(waiting), 1.0, False
 

@@ -110,7 +110,7 @@ class LVTree(LVForest):
 
     _: KW_ONLY
     n_trees: int = 1
-    n_drawn: int | None = None
+    n_drawn: int | str | None = None
 
     @classmethod
     def published(cls, model: Model, covariates: Sequence[str], **options: Any) -> Self:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forest import cutting
+from forest.drawing import NO_WINNER, Draw
 from forest.drivers import Drivers
 from forest.records import Cut, LeafFit
 from forest.rules import Condition, CovariateSpace
@@ -22,8 +23,9 @@ from lvmodels.spec.layout import Layout
 from lvmodels.stability.focus import Focus, centred
 from lvmodels.stability.process import Process
 
-# Within 0.001 of the maximum log-likelihood, estimates are within 0.05 standard errors of it.
-_TOLERANCE = 1e-3
+# How far below its maximum a log-likelihood may stop. Tests on centred contributions need only
+# estimates within sampling error; a relevant leaf's are taken to within 0.05 standard errors.
+_ROUGH, _FINE = 0.25, 1e-3
 _MOST_STEPS = 60
 
 
@@ -36,10 +38,10 @@ class Fitter:
     estimator: str
     penalty: Penalty | None
 
-    def __call__(self, rows: Ints) -> Solution:
+    def __call__(self, rows: Ints, start: Floats | None, tolerance: float) -> Solution:
         responses = self.responses.take(rows)
         solution = solve(
-            self.layout, responses, self.estimator, self.penalty, _TOLERANCE, _MOST_STEPS
+            self.layout, responses, self.estimator, self.penalty, start, tolerance, _MOST_STEPS
         )
         if not solution.converged:
             raise FitError("; ".join(["no convergence", *solution.defects]))
@@ -55,6 +57,7 @@ class Visit(NamedTuple):
     trees: Ints
     rows: Ints
     search_rows: Ints
+    depth: int
     seed: tuple[int, ...]
 
 
@@ -97,13 +100,12 @@ class Grower:
         known = known if is_whole else None
         try:
             node = _Node(
-                self, visit.search_rows, known[0] if known else self.search(visit.search_rows)
+                self, visit.search_rows, known[0] if known else self.search(visit.search_rows, None, _ROUGH)
             )
-            divisions, ended = node.divide(visit.trees, visit.seed)
+            divisions, ended = node.divide(visit)
             is_leaf = is_whole and (len(ended) or not len(visit.trees))
-            return Outcome(
-                divisions, ended, node.check(known[1] if known else None) if is_leaf else None
-            )
+            leaf = node.check(known[1] if known else None) if is_leaf else None
+            return Outcome(divisions, ended, leaf)
         except (FitError, np.linalg.LinAlgError) as error:
             return Outcome([], visit.trees, LeafFit("failed", str(error)) if is_whole else None)
 
@@ -122,50 +124,36 @@ class _Node:
         )
         self.everything = np.arange(len(grower.ranked.tests))
 
-    def divide(self, trees: Ints, seed: tuple[int, ...]) -> tuple[list[Division], Ints]:
+    def divide(self, visit: Visit) -> tuple[list[Division], Ints]:
         """Each tree's division, and the trees that found none."""
-        min_size = math.ceil(self.grower.min_leaf * self.settings.subsample)
+        trees, min_size = visit.trees, math.ceil(self.grower.min_leaf * self.settings.subsample)
         if not len(trees) or len(self.rows) < 2 * min_size:
             return [], trees
-        luck = np.random.default_rng(seed).random((len(trees), len(self.everything)))
-        n_drawn = min(self.settings.n_drawn or luck.shape[1], luck.shape[1])
-        blind = self.settings.draw_from == "all"
-        tested = np.unique(luck.argsort(axis=1)[:, :n_drawn]) if blind else self.everything
-        log_p, cut_after = np.full(luck.shape[1], np.nan), np.zeros(luck.shape[1], int)
+        draw = Draw(self.settings, len(trees), visit.depth, visit.seed)
+        log_p, cut_after = np.full(len(self.everything), np.nan), np.zeros_like(self.everything)
+        tested = draw.to_test()
         log_p[tested], cut_after[tested] = self.process.quick_tests(tested, min_size)
-        unstable = log_p < self._log_level(n_drawn if blind else np.isfinite(log_p).sum())
-        sides: dict[int, tuple] = {}
-        while unstable.any():
-            drawn = (luck if blind else luck - unstable).argsort(axis=1)[:, :n_drawn]
-            best = drawn[
-                np.arange(len(trees)), np.where(unstable, log_p, np.inf)[drawn].argmin(axis=1)
-            ]
-            winners = np.where(unstable[best], best, -1)
-            for c in sorted(set(winners.tolist()) - {-1, *sides}):
-                if found := cutting.divide(
-                    self.process, self.grower.space, c, cut_after[c], min_size
-                ):
-                    sides[c] = found
-                else:
-                    unstable[c] = False
-            if (unstable[winners] | (winners < 0)).all():
-                divisions = [
-                    self._division(*sides[c], log_p[c], trees[winners == c])
-                    for c in sorted(set(winners.tolist()) - {-1})
-                ]
-                return divisions, trees[winners < 0]
-        return [], trees
+        log_p[~(log_p < self._log_level(draw.n_tests(log_p)))] = np.inf
+        sides: dict[int, tuple[Condition, Condition, Mask] | None] = {}
+        while True:
+            winners = draw.winners(log_p)
+            chosen = sorted(set(winners.tolist()) - {NO_WINNER})
+            for c in set(chosen) - set(sides):
+                sides[c] = cutting.divide(self.process, self.grower.space, c, cut_after[c], min_size)
+            if not (too_uneven := [c for c in chosen if sides[c] is None]):
+                break
+            log_p[too_uneven] = np.inf
+        divisions = [self._division(*side, log_p[c], trees[winners == c]) for c in chosen if (side := sides[c])]
+        return divisions, trees[winners == NO_WINNER]
 
     def check(self, known: Solution | None) -> LeafFit:
         """Stability along every covariate, then fit; no more than the settings will use."""
-        settings, grower = self.settings, self.grower
+        settings = self.settings
         leaf = self._stability() if settings.check_leaves else LeafFit("relevant")
         if leaf.verdict != "relevant" and not settings.fallback:
             return leaf
         try:
-            solution = known or (
-                self.solution if grower.final is grower.search else grower.final(self.rows)
-            )
+            solution = known or self._final_fit(is_candidate=leaf.verdict == "relevant")
             if solution.defects or not solution.converged:
                 return replace(leaf, verdict="inadmissible", detail="; ".join(solution.defects))
             test = solution.test if leaf.verdict == "relevant" else None
@@ -177,6 +165,12 @@ class _Node:
         responses = solution.estimator.responses
         answers = np.eye(responses.n_groups)[responses.group].T @ responses.observed
         return replace(leaf, theta=solution.point.theta, answers=answers, test=test)
+
+    def _final_fit(self, is_candidate: bool) -> Solution:
+        final = self.grower.final
+        if final is not self.grower.search:
+            return final(self.rows, None, _FINE)
+        return final(self.rows, self.solution.point.theta, _FINE) if is_candidate else self.solution
 
     def _stability(self) -> LeafFit:
         if not self.process.is_testable:

@@ -25,7 +25,8 @@ class Settings:
     min_leaf
         The fewest people in a leaf; by default 200, or four per free parameter if that is more.
     n_drawn
-        How many covariates compete for each split; None for all.
+        How many covariates compete for each split; None for all. ``"auto"`` draws one at the
+        root, and below it lets all compete ever more often.
     draw_from
         ``"unstable"`` draws among the covariates that show instability, so a tree goes on while
         any does. ``"all"`` draws blindly, and stops when those drawn show nothing.
@@ -67,7 +68,7 @@ class Settings:
     n_jobs: int = 1
     progress: bool = True
     min_leaf: int | None = None
-    n_drawn: int | None = 2
+    n_drawn: int | str | None = "auto"
     draw_from: str = "unstable"
     subsample: float = 1.0
     alpha: float = 0.05
@@ -111,7 +112,7 @@ class Settings:
     def _check_numbers(self) -> None:
         for name, least in (("n_trees", 1), ("min_leaf", 10), ("n_drawn", 1), ("seed", 0)):
             value = getattr(self, name)
-            if value is None and name != "n_trees":
+            if (value is None and name != "n_trees") or (name, value) == ("n_drawn", "auto"):
                 continue
             if not isinstance(value, Integral) or int(value) < least:
                 raise ModelError(

@@ -39,6 +39,11 @@ class Items:
         return np.arange(self.n_cuts) < np.array(self.n_categories)[:, None] - 1
 
     @cached_property
+    def has_category(self) -> Mask:
+        """Items x categories: which exist."""
+        return np.arange(self.n_cuts + 1) < np.array(self.n_categories)[:, None]
+
+    @cached_property
     def link_sd(self) -> Floats:
         """The SD of each item's residual when its variance parameter is 1."""
         return np.where(self.ordinal & (self.link == "logit"), np.pi / np.sqrt(3), 1.0)

@@ -97,8 +97,7 @@ class Responses:
 
 def empty_categories(items: Items, counts: Floats) -> Mask:
     """The categories that nobody used, of items that somebody answered."""
-    exists = np.arange(items.n_cuts + 1) < np.array(items.n_categories)[:, None]
-    return exists & (counts == 0) & counts.any(axis=-1, keepdims=True)
+    return items.has_category & (counts == 0) & counts.any(axis=-1, keepdims=True)
 
 
 def sum_by(rows: Floats, labels: Ints) -> Floats:

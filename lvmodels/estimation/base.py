@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, kernel
 from lvmodels.data.responses import Responses
 from lvmodels.spec.layout import Layout
 
@@ -153,18 +155,29 @@ def inverse(symmetric: Floats) -> Floats:
     return np.linalg.pinv(symmetric * scale * scale[:, None], 1e-12, True) * scale * scale[:, None]
 
 
+@kernel
 def unit_scale(symmetric: Floats) -> Floats:
     """The multipliers that give a matrix a unit diagonal; 0 where the diagonal is."""
-    diagonal = np.abs(symmetric.diagonal())
-    return np.divide(1.0, np.sqrt(diagonal), out=np.zeros(len(diagonal)), where=diagonal > 1e-250)
+    scale = np.zeros(len(symmetric))
+    for i in range(len(scale)):
+        if abs(symmetric[i, i]) > 1e-250:
+            scale[i] = abs(symmetric[i, i]) ** -0.5
+    return scale
 
 
 def whitener(cross_product: Floats) -> Floats:
     """W with W' C W = I, leaving out the directions in which C is empty."""
     scale = unit_scale(cross_product)
-    values, vectors = np.linalg.eigh(cross_product * scale * scale[:, None])
-    keep = values > 1e-10
-    return scale[:, None] * vectors[:, keep] / np.sqrt(values[keep])
+    root, order, rank, _ = lapack.dpstrf(cross_product * scale * scale[:, None], tol=1e-10)
+    found = np.zeros((len(scale), rank))
+    if rank:
+        found[order[:rank] - 1] = lapack.dtrtri(root[:rank, :rank])[0] * _upper_triangle(rank)
+    return found * scale[:, None]
+
+
+@cache
+def _upper_triangle(size: int) -> Floats:
+    return np.tri(size).T
 
 
 def column_basis(matrix: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Marginal maximum likelihood for ordinal and mixed items, by quadrature."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,8 @@ from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point,
 from lvmodels.estimation.quadrature import Grid, cell_table, grid, node_counts
 from lvmodels.graphs import compiled
 from lvmodels.spec.layout import Layout
+
+_PEOPLE_PER_PARAMETER = 5
 
 
 @dataclass
@@ -88,16 +91,16 @@ class MarginalPoint(Point):
                 self.value = -np.inf
                 return
             self.value += float(part.patterns.weights @ part.loglik)
-            self.gradient[part.columns] += part.patterns.weights @ part.contributions
+            self.gradient[part.columns] += part.gradient
 
     @property
     def runaway(self) -> bool:
         items = self.layout.items
-        limit = np.where(items.ordinal, RUNAWAY_SLOPE * items.link_sd, np.inf) ** 2
-        return any(((part.slopes**2).sum(axis=1) > limit).any() for part in self.parts.values())
+        steepness = (np.vecdot(part.slopes, part.slopes) * items.ordinal for part in self.parts.values())
+        return any((own > (RUNAWAY_SLOPE * items.link_sd) ** 2).any() for own in steepness)
 
     def search_information(self) -> Floats:
-        return self.total({g: part.linear_information for g, part in self.parts.items()})
+        return self.total({g: part.search_information() for g, part in self.parts.items()})
 
     def expected_information(self) -> Floats:
         return self.total({g: part.outer_product for g, part in self.parts.items()})
@@ -126,52 +129,78 @@ class _GroupPart:
         self.arguments = layout.matrices(point.theta, group), layout.directions[group]
 
     def evaluate(self) -> bool:
-        """Compute the log-likelihoods and contributions, if the parameters imply any."""
-        items, n_free = self.items, len(self.columns)
+        """Compute the log-likelihoods and the gradient, if the parameters imply any."""
+        items, n_free, weights = self.items, len(self.columns), self.patterns.weights
         self.slopes, self.cuts, d_slopes, d_cuts = self.graph.linearised(*self.arguments)
-        if not np.isfinite(self.slopes.sum() + self.cuts.sum()):
+        if self.patterns.grid is None and not np.isfinite(self.slopes).all():
             return False
         self.grid = self.patterns.grid = self.patterns.grid or grid(node_counts(items, self.slopes))
         self.table = cell_table(items, self.slopes, self.cuts, self.grid.nodes)
-        if not np.isfinite(self.table.sum()):
+        if not math.isfinite(self.table[:2].sum()):
             return False
-        levers = self.grid.levers
-        self.d_table = self.table[1, :, None] * levers[0] + self.table[2, :, None] * levers[1]
-        moves = (d_slopes.reshape(n_free, -1), d_cuts.reshape(n_free, -1), np.zeros((n_free, 2)))
-        self.jacobian = np.concatenate(moves, axis=1).T[items.row_locals(self.slopes.shape[1])]
-        n_people = len(self.patterns.weights)
-        self.loglik, self.contributions = np.empty(n_people), np.zeros((n_people, n_free))
+        self.loglik, self.counts = np.empty(len(weights)), np.zeros(self.table.shape[1:])
         self._only_block: tuple[slice, mixture.Design, Floats] | None = None
         for people, design, shares in self._blocks():
-            out = self.contributions[people]
-            mixture.add_contributions(design, shares, self.d_table, self.jacobian, out)
+            self.counts += mixture.expected_counts(design, shares, weights[people], len(self.counts))
+        by_local = ((self.table[1:3] * self.counts) @ self.grid.levers.mT).sum(axis=0)
+        self.locals = items.row_locals(self.slopes.shape[1])
+        moves = (d_slopes.reshape(n_free, -1), d_cuts.reshape(n_free, -1), np.zeros((n_free, 2)))
+        self.moves = np.concatenate(moves, axis=1)
+        self.by_standard_form = np.bincount(self.locals.ravel(), by_local.ravel(), self.moves.shape[1])
+        self.gradient = self.moves @ self.by_standard_form
         return True
 
     @cached_property
+    def d_table(self) -> Floats:
+        """Table rows x local parameters x nodes."""
+        levers = self.grid.levers
+        return self.table[1, :, None] * levers[0] + self.table[2, :, None] * levers[1]
+
+    @cached_property
+    def jacobian(self) -> Floats:
+        """Table rows x local parameters x free parameters."""
+        return self.moves.T.take(self.locals, axis=0)
+
+    @cached_property
+    def contributions(self) -> Floats:
+        found = np.zeros((len(self.loglik), len(self.columns)))
+        for people, design, shares in self._blocks():
+            mixture.add_contributions(design, shares, self.d_table, self.jacobian, found[people])
+        return found
+
+    @cached_property
     def outer_product(self) -> Floats:
-        weighted = self.contributions * np.sqrt(self.patterns.weights)[:, None]
+        weights, weighted = self.patterns.weights, self.contributions
+        if (weights != 1).any():
+            weighted = weighted * np.sqrt(weights)[:, None]
         return weighted.T @ weighted
+
+    def search_information(self) -> Floats:
+        """With many people per parameter, the contributions' spread is close enough, and cheaper."""
+        if len(self.loglik) < _PEOPLE_PER_PARAMETER * len(self.columns):
+            return self.linear_information
+        return self.outer_product - np.outer(self.gradient, self.gradient / self.patterns.weights.sum())
 
     @cached_property
     def linear_information(self) -> Floats:
         """Louis's identity, taking the standard form as linear in the parameters."""
         n_rows, n_local, n_free = self.jacobian.shape
-        counts, outer = self._second_moments
-        own = ((self.table[3:] * counts) @ self.grid.lever_products).sum(axis=0)
+        outer = sum(
+            mixture.expected_outer_product(design, shares, self.patterns.weights[people], self.d_table)
+            for people, design, shares in self._blocks()
+        )
+        own = ((self.table[3:] * self.counts) @ self.grid.lever_products).sum(axis=0)
         jacobian = self.jacobian.reshape(-1, n_free)
         bent = (own.reshape(n_rows, n_local, n_local) @ self.jacobian).reshape(-1, n_free)
         return self.outer_product - jacobian.T @ (outer @ jacobian + bent)
 
     def curvature(self) -> Floats | float:
         """What the standard form's own bending adds to the Hessian."""
-        local = (self.d_table * self._second_moments[0][:, None]).sum(axis=-1)
-        places = self.items.row_locals(self.slopes.shape[1])
-        gradient = np.bincount(places.ravel(), local.ravel(), self.slopes.size + self.cuts.size + 2)
-        by_slope, by_cut, _ = np.split(gradient, [self.slopes.size, len(gradient) - 2])
-        weights = by_slope.reshape(self.slopes.shape), by_cut.reshape(self.cuts.shape)
+        by_slope, by_cut = np.split(self.by_standard_form[:-2], [self.slopes.size])
         # With every slope and cut at its own optimum there is nothing to add, or to compile.
-        if np.abs(gradient[:-2]).max() < 1e-5 * self.patterns.weights.sum():
+        if np.abs(self.by_standard_form[:-2]).max() < 1e-5 * self.patterns.weights.sum():
             return 0.0
+        weights = by_slope.reshape(self.slopes.shape), by_cut.reshape(self.cuts.shape)
         return self.graph.curvature(*self.arguments, weights)
 
     @cached_property
@@ -180,17 +209,6 @@ class _GroupPart:
             self.responses, self.group, self.slopes, self.cuts, self.grid,
             self.table[0], self.d_table, self.jacobian, self.columns,
         )  # fmt: skip
-
-    @cached_property
-    def _second_moments(self) -> tuple[Floats, Floats]:
-        counts: Floats | float = 0.0
-        outer: Floats | float = 0.0
-        for people, design, shares in self._blocks():
-            more = mixture.second_moments(
-                design, shares, self.patterns.weights[people], self.d_table
-            )
-            counts, outer = counts + more[0], outer + more[1]
-        return np.asarray(counts), np.asarray(outer)
 
     def _blocks(self) -> Iterator[tuple[slice, mixture.Design, Floats]]:
         if self._only_block:

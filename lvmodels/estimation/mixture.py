@@ -13,7 +13,7 @@ from lvmodels.data.items import Items
 
 #: Nodes come in multiples of this, so that loops over them fill whole vector registers.
 NODE_BLOCK = 16
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 1e-6
 
 
 class Design(NamedTuple):
@@ -48,6 +48,13 @@ def posterior(design: Design, table: Floats, log_weights: Floats) -> tuple[Float
     return loglik, shares
 
 
+def expected_counts(design: Design, shares: Floats, weights: Floats, n_rows: int) -> Floats:
+    """Rows x nodes: the gradient of the weighted log-likelihood in the table."""
+    counts = np.zeros((n_rows, shares.shape[1]))
+    _expected_counts(*design, shares, weights, counts)
+    return counts
+
+
 def add_contributions(
     design: Design, shares: Floats, slopes: Floats, jacobian: Floats, out: Floats
 ) -> None:
@@ -56,23 +63,17 @@ def add_contributions(
     `slopes[r, l, q]` is the derivative of the table in row r's l-th local parameter, and
     `jacobian[r, l, p]` the derivative of that local parameter in the p-th free one.
     """
-    local, free = np.nonzero(jacobian.reshape(-1, jacobian.shape[-1]))
-    starts = np.searchsorted(local, np.arange(slopes.shape[0] * slopes.shape[1] + 1))
-    entries = jacobian.ravel()[local * jacobian.shape[-1] + free]
-    unsigned = starts.astype(np.uint32), free.astype(np.uint32)
-    _contributions(*design, shares, slopes, *unsigned, entries, out)
+    _contributions(*design, shares, slopes, jacobian, out)
 
 
-def second_moments(
-    design: Design, shares: Floats, weights: Floats, slopes: Floats
-) -> tuple[Floats, Floats]:
-    """Expected counts (row x node) and the expected outer product of complete-data gradients."""
-    n_rows, n_local, n_nodes = slopes.shape
-    counts, outer = np.zeros((n_rows, n_nodes)), np.zeros((n_rows, n_local, n_rows, n_local))
+def expected_outer_product(design: Design, shares: Floats, weights: Floats, slopes: Floats) -> Floats:
+    """The posterior mean of the complete-data gradient's outer product, in the local parameters."""
+    n_rows, n_local, _ = slopes.shape
+    outer = np.zeros((n_rows, n_local, n_rows, n_local))
     pairs = np.empty((n_rows, n_rows, NODE_BLOCK))
-    _second_moments(*design, shares, weights, slopes, pairs, counts, outer)
+    _outer_product(*design, shares, weights, slopes, pairs, outer)
     half = outer.reshape(n_rows * n_local, -1)
-    return counts, half + half.T
+    return half + half.T
 
 
 @kernel
@@ -131,39 +132,46 @@ def _posterior(
 
 
 @kernel
+def _expected_counts(rows: Ints, amounts: Floats, shares: Floats, weights: Floats, counts: Floats) -> None:
+    share = np.empty(shares.shape[1])  # a local copy, which the compiler knows is not `counts`
+    for i in range(len(rows)):
+        for q in range(len(share)):
+            share[q] = weights[i] * shares[i, q]
+        for s in range(rows.shape[1]):
+            row, amount = rows[i, s], amounts[i, s]
+            for q in range(len(share)):
+                counts[row, q] += amount * share[q]
+
+
+@kernel
 def _contributions(
-    rows: Ints,
-    amounts: Floats,
-    shares: Floats,
-    slopes: Floats,
-    starts: Ints,
-    free: Ints,
-    entries: Floats,
-    out: Floats,
+    rows: Ints, amounts: Floats, shares: Floats, slopes: Floats, jacobian: Floats, out: Floats
 ) -> None:
-    _, n_local, n_nodes = slopes.shape
+    n_rows, n_local, n_nodes = slopes.shape
+    # A local parameter depends on few free ones, so list those.
+    n_linked, linked = np.zeros((n_rows, n_local), np.uint32), np.empty(jacobian.shape, np.uint32)
+    for row in range(n_rows):
+        for local in range(n_local):
+            for free in range(jacobian.shape[2]):
+                if jacobian[row, local, free] != 0:
+                    linked[row, local, n_linked[row, local]] = free
+                    n_linked[row, local] += 1
     for i in range(len(rows)):
         for s in range(rows.shape[1]):
             row = rows[i, s]
             for local in range(n_local):
-                expected = 0.0
-                for q in range(n_nodes):
-                    expected += shares[i, q] * slopes[row, local, q]
-                at = row * n_local + local
-                for e in range(starts[at], starts[at + 1]):
-                    out[i, free[e]] += amounts[i, s] * expected * entries[e]
+                if n_linked[row, local]:
+                    expected = 0.0
+                    for q in range(n_nodes):
+                        expected += shares[i, q] * slopes[row, local, q]
+                    for at in range(n_linked[row, local]):
+                        free = linked[row, local, at]
+                        out[i, free] += amounts[i, s] * expected * jacobian[row, local, free]
 
 
 @kernel
-def _second_moments(
-    rows: Ints,
-    amounts: Floats,
-    shares: Floats,
-    weights: Floats,
-    slopes: Floats,
-    pairs: Floats,
-    counts: Floats,
-    outer: Floats,
+def _outer_product(
+    rows: Ints, amounts: Floats, shares: Floats, weights: Floats, slopes: Floats, pairs: Floats, outer: Floats
 ) -> None:
     """Counts the pairs of rows first, a block of nodes at a time; fills half of `outer`."""
     n_rows, n_local, n_nodes = slopes.shape
@@ -181,8 +189,6 @@ def _second_moments(
                 continue
             for s in range(rows.shape[1]):
                 a = rows[i, s]
-                for q in range(width):
-                    counts[a, first + np.uint64(q)] += amounts[i, s] * share[q]
                 for t in range(s, rows.shape[1]):
                     b, amount = rows[i, t], amounts[i, s] * amounts[i, t]
                     for q in range(width):

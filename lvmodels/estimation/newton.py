@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, kernel
 from lvmodels.estimation.base import Point, unit_scale
 
 _RIDGE = 1e-9  # holds a parameter still when nothing in the sample informs it
@@ -26,7 +26,7 @@ def maximise(
         if point.runaway:
             break
         # Information costs more than a gradient: renew it only when far off and slow.
-        if not is_fresh and gain > 0.05 and gain > last_gain / 20:
+        if not is_fresh and gain > max(1.0, last_gain / 10):
             inverse, is_fresh = _positive_inverse(point.search_information()), True
             continue
         moved = _line_search(evaluate, point, step, gain)
@@ -35,7 +35,7 @@ def maximise(
         if moved is None:
             inverse, is_fresh = _positive_inverse(point.search_information()), True
             continue
-        inverse = _bfgs(inverse, moved.theta - point.theta, point.gradient - moved.gradient)
+        _update_bfgs(inverse, moved.theta - point.theta, point.gradient - moved.gradient)
         point, is_fresh, last_gain = moved, False, gain
     return point, False
 
@@ -67,10 +67,16 @@ def _positive_inverse(information: Floats) -> Floats:
     return vectors / np.maximum(np.abs(values), 1e-4) @ vectors.T * scales
 
 
-def _bfgs(inverse: Floats, step: Floats, drop: Floats) -> Floats:
-    curvature = step @ drop
-    if curvature <= 0:
-        return inverse
-    bent = inverse @ drop / curvature
-    change = step[:, None] * (step * ((1 + drop @ bent) / curvature / 2) - bent)
-    return inverse + change + change.T
+@kernel
+def _update_bfgs(inverse: Floats, step: Floats, drop: Floats) -> None:
+    """Correct the inverse, in place, by how much the gradient dropped over a step."""
+    bent, curvature, reach = np.zeros(len(step)), 0.0, 0.0
+    for a in range(len(step)):
+        for b in range(len(step)):
+            bent[a] += inverse[a, b] * drop[b]
+        curvature, reach = curvature + step[a] * drop[a], reach + bent[a] * drop[a]
+    if curvature > 0:
+        for a in range(len(step)):
+            for b in range(len(step)):
+                along = step[a] * step[b] * (1 + reach / curvature)
+                inverse[a, b] += (along - step[a] * bent[b] - bent[a] * step[b]) / curvature

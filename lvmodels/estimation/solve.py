@@ -64,7 +64,8 @@ def solve(
     responses: Responses,
     estimator: str,
     penalty: Penalty | None = None,
-    tolerance: float = 1e-9,
+    start: Floats | None = None,
+    tolerance: float = 1e-8,
     most_steps: int = 300,
 ) -> Solution:
     """Fit to people who are all usable, until a step would gain less than `tolerance`."""
@@ -72,8 +73,8 @@ def solve(
         with np.errstate(all="ignore"):  # trial steps may leave the parameter space
             method = _estimator_class(estimator, layout)(layout, responses)
             search = partial(_search, method, penalty, tolerance, most_steps)
-            point, converged = search(_first_point(method, layout))
-            if not converged and penalty is None:
+            point, converged = search(_first_point(method, layout) if start is None else method.at(layout, start))
+            if not converged and penalty is None and not point.runaway:
                 point, converged = _search_unmarked(method, search, point)
             if any(row.op == "~~" for row in layout.unit_anchors.values()):
                 theta = oriented(layout, point.theta)

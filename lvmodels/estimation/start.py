@@ -1,10 +1,11 @@
 """Starting values, a function of the sample alone, so that equal samples get equal fits."""
 
+import math
+
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import ndtri
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, kernel
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.spec.identification import identified
@@ -30,7 +31,7 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
         factor_cov, paths = _factor_relations(corr, loadings, layout)
     unit, thresholds = sd, blank.thresholds
     if items.ordinal.any():
-        counts = responses.category_counts.sum(axis=0) + 0.25 * np.insert(items.has_cut, 0, 1, 1)
+        counts = responses.category_counts.sum(axis=0) + 0.25 * items.has_category
         shares = counts.cumsum(axis=1)[:, :-1] / counts.sum(axis=1, keepdims=True)
         quantiles = ndtri(np.where(items.has_cut, shares, 0.5))
         # Category numbers correlate less than the latent responses behind them.
@@ -58,43 +59,64 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
 
 def pairwise_moments(values: Floats) -> tuple[Floats, Floats, Floats]:
     """Means, SDs and correlations from whatever was answered; 0 where nothing was."""
-    missing = np.isnan(values)
-    if missing.any():
-        given = 1.0 - missing
-        pairs = np.maximum(given.T @ given, 1)
-        mean = np.nansum(values, axis=0) / pairs.diagonal()
-        centred = np.where(missing, 0.0, values - mean)
-    else:
-        pairs = np.array(len(values))
-        mean = np.ones(len(values)) @ values / pairs
-        centred = values - mean
-    cov = centred.T @ centred / pairs
-    sd = np.sqrt(cov.diagonal())
-    return mean, sd, (cov / np.maximum(sd * sd[:, None], 1e-300)).clip(-1, 1)
+    return _pairwise_moments(np.ascontiguousarray(values.T))
 
 
+@kernel
+def _pairwise_moments(by_item: Floats) -> tuple[Floats, Floats, Floats]:
+    p, n = by_item.shape
+    mean, sd, corr = np.empty(p), np.empty(p), np.empty((p, p))
+    for a in range(p):
+        total = count = 0.0
+        for i in range(n):
+            given = not np.isnan(by_item[a, i])
+            total, count = total + (by_item[a, i] if given else 0.0), count + given
+        mean[a] = total / max(count, 1.0)
+        for b in range(a, -1, -1):
+            total = count = 0.0
+            for i in range(n):
+                product = (by_item[a, i] - mean[a]) * (by_item[b, i] - mean[b])
+                given = not np.isnan(product)
+                total, count = total + (product if given else 0.0), count + given
+            if a == b:
+                sd[a] = np.sqrt(total / max(count, 1.0))
+            r = total / max(count * sd[a] * sd[b], 1e-300)
+            corr[a, b] = corr[b, a] = min(max(r, -1.0), 1.0)
+    return mean, sd, corr
+
+
+@kernel
 def _factor_loadings(corr: Floats, pattern: Floats) -> Floats:
-    """Each factor's principal axis, with a variable on several factors shared between them."""
-    loadings = np.zeros(pattern.shape)
-    for factor in range(pattern.shape[1]):
-        own = pattern[:, factor].nonzero()[0]
-        if len(own):
-            loadings[own, factor] = _principal_axis(corr[own[:, None], own])
-    return loadings / np.sqrt(np.maximum((pattern != 0).sum(axis=1, keepdims=True), 1))
-
-
-def _principal_axis(corr: Floats) -> Floats:
-    size = len(corr)
-    if size == 1:
-        return np.array([0.9])
-    corr.flat[:: size + 1] = 0.0
-    corr.flat[:: size + 1] = np.abs(corr).max(axis=1)
-    for _ in range(2):
-        values, vectors, _ = lapack.dsyev(corr)
-        axis = vectors[:, -1] * np.sqrt(max(values[-1], 1e-2))
-        corr.flat[:: size + 1] = axis**2
-    # A loading near 0 would blow up the scale of a factor that it marks.
-    return np.copysign(np.maximum(np.abs(axis), 0.1), axis)
+    """Each factor's least-squares loadings; a variable on several is shared between them."""
+    p, m = pattern.shape
+    loadings = np.zeros((p, m))
+    for f in range(m):
+        hub, strongest = 0, -1.0
+        for a in range(p):
+            strength = 0.0
+            for b in range(p):
+                strength += corr[a, b] ** 2 if pattern[a, f] and pattern[b, f] else 0.0
+            if strength > strongest:
+                hub, strongest = a, strength
+        for a in range(p):
+            loadings[a, f] = math.copysign(0.6, corr[a, hub]) if pattern[a, f] else 0.0
+        for _ in range(6):
+            for a in range(p):
+                shared = size = 0.0
+                for b in range(p):
+                    if b != a:
+                        shared, size = shared + corr[a, b] * loadings[b, f], size + loadings[b, f] ** 2
+                if pattern[a, f]:
+                    best = shared / size if size else 0.9
+                    # A loading near 0 would blow up the scale of a factor that it marks.
+                    loadings[a, f] = math.copysign(min(max(abs(best), 0.1), 0.95), best)
+    for a in range(p):
+        n_factors = 0
+        for f in range(m):
+            n_factors += pattern[a, f] != 0
+        for f in range(m):
+            loadings[a, f] /= math.sqrt(max(n_factors, 1))
+    return loadings
 
 
 def _factor_relations(corr: Floats, loadings: Floats, layout: Layout) -> tuple[Floats, Floats]:
