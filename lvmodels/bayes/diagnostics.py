@@ -1,0 +1,173 @@
+"""What the prior does to posterior scores, as tables with plots."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lvmodels.analysis.consistency import Consistency, consistency
+from lvmodels.bayes.scores import encode, own_draw
+from lvmodels.errors import ModelError
+from lvmodels.scoring.calibration import Calibration, reliability
+from lvmodels.scoring.priors import Prior
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+EVERYONE = "all"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Shrinkage:
+    """`people` has a row per person and factor.
+
+    Its columns are member_of (the group), score and sd; reliability, the share of the prior's
+    variance that the answers remove; and shrinkage, the score less Warm's prior-free estimate.
+    """
+
+    people: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, calibration: Calibration, data: pd.DataFrame, scores: xr.Dataset, prior: Prior,
+        within_group: bool,
+    ) -> "Shrinkage":  # fmt: skip
+        """Compare posterior scores with their prior and with no prior."""
+        values, group = encode(calibration, data, prior, within_group)
+        priors = [
+            own_draw(calibration, g, prior, within_group)[1] for g in range(len(calibration.groups))
+        ]
+        variances = np.array([normal.cov.diagonal() for normal in priors])[group]
+        unshrunk = calibration.score_values(values, group, "wle", None)[0]
+        columns = {
+            "score": scores["score"],
+            "sd": scores["sd"],
+            "reliability": 1 - scores["sd"] ** 2 / variances,
+            "shrinkage": scores["score"] - unshrunk,
+        }
+        return cls(_by_person(calibration, data, columns))
+
+    def summary(self) -> pd.DataFrame:
+        """By factor and group: people scored, empirical reliability, and typical errors."""
+
+        def describe(people: pd.DataFrame) -> dict[str, float]:
+            return {
+                "n": int(people["score"].count()),
+                "reliability": reliability(people["score"], people["sd"], "eap"),
+                "mean_sd": people["sd"].mean(),
+                "mean_shrinkage": people["shrinkage"].mean(),
+                "mean_abs_shrinkage": people["shrinkage"].abs().mean(),
+            }
+
+        parts = self.people.groupby(["factor", "member_of"], observed=True)
+        found = pd.DataFrame.from_dict({key: describe(part) for key, part in parts}, "index")
+        return found.rename_axis(["factor", "group"])
+
+    def plot(self, factor: str | None = None) -> "Figure":
+        """Each person's reliability and shrinkage against their score."""
+        from lvmodels.bayes.plots import against_score
+
+        labels = {"reliability": "Reliability", "shrinkage": "Score less Warm's estimate"}
+        return against_score(self.people, factor, "score", labels, sharey=False)
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(float_format="{:.3f}".format)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PriorSensitivity:
+    """`people` has a row per person and factor: member_of, and the score under each prior."""
+
+    people: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, calibration: Calibration, data: pd.DataFrame, scores: Mapping[str, xr.DataArray]
+    ) -> "PriorSensitivity":
+        """Put the scores under several priors side by side."""
+        if len(scores) < 2:
+            raise ModelError("priors must name at least two priors to compare.")
+        return cls(_by_person(calibration, data, scores))
+
+    @property
+    def moves(self) -> pd.DataFrame:
+        """Each score under the later priors, less that under the first."""
+        scores = self.people.iloc[:, 1:]
+        return scores.iloc[:, 1:].sub(scores.iloc[:, 0], axis=0)
+
+    def summary(self) -> pd.DataFrame:
+        """By factor, prior and group: the mean move, the mean distance and the largest."""
+        moves = self.moves.set_index(self.people["member_of"].rename("group"), append=True)
+        long = moves.droplevel("person").rename_axis(columns="prior").stack()
+        signed, size = (
+            part.groupby(["factor", "prior", "group"], observed=True) for part in (long, long.abs())
+        )
+        return pd.DataFrame(
+            {"mean_move": signed.mean(), "mean_abs_move": size.mean(), "max_abs_move": size.max()}
+        )
+
+    def plot(self, factor: str | None = None) -> "Figure":
+        """A panel for each later prior: how far it moves each score."""
+        from lvmodels.bayes.plots import against_score
+
+        first = self.people.columns[1]
+        moves = self.moves.add_prefix("Move under the prior: ")
+        people = pd.concat([self.people[["member_of", first]], moves], axis=1)
+        return against_score(people, factor, first, {name: name for name in moves}, sharey=True)
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(float_format="{:.3f}".format)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PosteriorConsistency(Consistency):
+    """`Consistency` of the posterior mean scores; `by_draw` holds each draw's own summary."""
+
+    by_draw: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, calibrations: Sequence[Calibration], data: pd.DataFrame, priors: Sequence[Prior]
+    ) -> "PosteriorConsistency":
+        """Repeat the analysis at each draw."""
+        total, summaries = 0.0, {}
+        for d, calibration in enumerate(calibrations):
+            found = consistency(calibration, data, priors)
+            total, summaries[d] = total + found.scores.to_numpy(), found.summary()
+        mean = found.scores.copy(data=total / len(calibrations))
+        return cls(mean, found.answers, pd.concat(summaries, names=["draw"]))
+
+    def summary(self) -> pd.DataFrame:
+        """`Consistency.summary`, with 90% intervals over the draws."""
+        found = super().summary()
+        for name in ("mean_spread", "max_spread"):
+            draws = self.by_draw[name].groupby(["factor", "prior"])
+            for end, share in (("upper", 0.95), ("lower", 0.05)):
+                found.insert(
+                    found.columns.get_loc(name) + 1, f"{name}_{end}", draws.quantile(share)
+                )
+        return found
+
+
+def group_names(calibration: Calibration, data: pd.DataFrame) -> pd.Categorical:
+    """Each row's group, with the fitted groups first; one group if the data name none."""
+    codebook = calibration.codebook
+    if codebook.group not in data:
+        return pd.Categorical([EVERYONE] * len(data))
+    labels = data[codebook.group].astype(object)
+    return pd.Categorical(labels, list(dict.fromkeys([*codebook.group_labels, *labels.dropna()])))
+
+
+def _by_person(
+    calibration: Calibration, data: pd.DataFrame, columns: Mapping[str, xr.DataArray]
+) -> pd.DataFrame:
+    factors = list(calibration.factors)
+    index = pd.MultiIndex.from_product(
+        [data.index.to_flat_index(), factors], names=["person", "factor"]
+    )
+    found = {name: column.to_numpy().ravel() for name, column in columns.items()}
+    member_of = group_names(calibration, data).repeat(len(factors))
+    return pd.DataFrame({"member_of": member_of, **found}, index)

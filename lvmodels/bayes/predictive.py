@@ -1,0 +1,215 @@
+"""Posterior predictive checks: the answers given, against answers that the model would give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from lvmodels.analysis.simulate import simulate_values
+from lvmodels.arrays import Floats
+from lvmodels.bayes.diagnostics import EVERYONE, group_names
+from lvmodels.bayes.plausible import draw_latent
+from lvmodels.bayes.scores import answering_rows
+from lvmodels.data.codebook import Codebook
+from lvmodels.data.items import Items, with_far
+from lvmodels.errors import DataError
+from lvmodels.graphs import compiled
+from lvmodels.graphs.structure import standard_form
+from lvmodels.scoring.calibration import Calibration
+from lvmodels.spec.matrices import Matrices
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_REPLICATES_PER_DRAW = 5
+_MOST_BINS = 40
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PredictiveChecks:
+    """Three tables by group, with observed, expected, lower, upper (90%) and pvalue (two-sided).
+
+    Attributes
+    ----------
+    categories
+        The share of an ordinal item's answers in each category.
+    sums
+        The share of people at each sum of their answers, with categories counted from 0 and
+        reverse-keyed items turned round. Long or numeric scales are binned.
+    pairs
+        The correlation of each pair of items. An excess points to local dependence.
+    """
+
+    categories: pd.DataFrame
+    sums: pd.DataFrame
+    pairs: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, calibrations: Sequence[Calibration], data: pd.DataFrame, rng: np.random.Generator
+    ) -> "PredictiveChecks":
+        """Replicate the survey at each draw, with new people and the same unanswered cells."""
+        codebook = calibrations[0].codebook
+        values = codebook.values(data)
+        tables = {}
+        for g, rows in answering_rows(values, codebook.groups(data, values)):
+            loadings = np.mean([c.groups[g].loadings.sum(axis=1) for c in calibrations], axis=0)
+            statistics = _Statistics(codebook, values[rows], loadings < 0)
+            replicated = []
+            for calibration in calibrations:
+                factors = rng.multivariate_normal(*calibration.distributions[g], len(rows))
+                answers = simulate_values(codebook.items, calibration.groups[g], factors, rng)
+                replicated.append(statistics.of(answers + 0 * values[rows]))
+            parts = zip(statistics.of(values[rows]), zip(*replicated, strict=True), strict=True)
+            tables[(codebook.group_labels or [EVERYONE])[g]] = [
+                _compare(observed, np.array(draws), index)
+                for (observed, draws), index in zip(parts, statistics.indexes, strict=True)
+            ]
+        if not tables:
+            raise DataError("No row of the data has an answer.")
+        by_check = ({label: own[k] for label, own in tables.items()} for k in range(3))
+        return cls(*(pd.concat(by_group, names=["group"]) for by_group in by_check))
+
+    def summary(self) -> pd.DataFrame:
+        """For each check: how many statistics, and the share outside their 90% interval."""
+        tables = {"categories": self.categories, "sums": self.sums, "pairs": self.pairs}
+        found = {
+            name: (len(t), (~t["observed"].between(t["lower"], t["upper"])).mean())
+            for name, t in tables.items()
+            if len(t)
+        }
+        return pd.DataFrame.from_dict(found, "index", columns=["statistics", "share_outside"])
+
+    def plot(self, group: object = None) -> "Figure":
+        """One group's observed statistics over their predictive intervals; by default the first."""
+        from lvmodels.bayes.plots import predictive_checks
+
+        return predictive_checks(self.categories, self.sums, self.pairs, group)
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(float_format="{:.2f}".format)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PersonFit:
+    """`people`, on the data's index, has member_of (the group), answered, surprise and pvalue.
+
+    `surprise` is how much less likely the answers are, in log units, than replicates at the
+    person's own trait, and `pvalue` the share of replicates that are even less likely. The
+    p-values are conservative, as the trait was estimated from the same answers.
+    """
+
+    people: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, calibrations: Sequence[Calibration], data: pd.DataFrame, rng: np.random.Generator
+    ) -> "PersonFit":
+        """Compare log-likelihoods given the trait, as Glas and Meijer (2003) do."""
+        codebook = calibrations[0].codebook
+        items, values = codebook.items, codebook.values(data)
+        found = np.full((2, len(values)), np.nan)
+        for g, rows in answering_rows(values, codebook.groups(data, values)):
+            totals, own = np.zeros((2, len(rows))), values[rows]
+            for calibration in calibrations:
+                m = calibration.groups[g]
+                factors = draw_latent(items, m, calibration.distributions[g], own, rng)
+                observed = _logp_given(items, m, factors, own)
+                for _ in range(_REPLICATES_PER_DRAW):
+                    answers = simulate_values(items, m, factors, rng) + 0 * own
+                    excess = _logp_given(items, m, factors, answers) - observed
+                    totals += [excess, np.heaviside(-excess, 0.5)]
+            found[:, rows] = totals / (len(calibrations) * _REPLICATES_PER_DRAW)
+        columns = {
+            "member_of": group_names(calibrations[0], data),
+            "answered": (~np.isnan(values)).sum(axis=1),
+            "surprise": found[0],
+            "pvalue": found[1],
+        }
+        return cls(pd.DataFrame(columns, data.index))
+
+    def summary(self) -> pd.DataFrame:
+        """By group: the people, and the shares with p below .05 and .01."""
+        p = self.people.dropna(subset="pvalue").groupby("member_of", observed=True)["pvalue"]
+        found = p.agg(
+            n="size", below_05=lambda p: (p < 0.05).mean(), below_01=lambda p: (p < 0.01).mean()
+        )
+        return found.rename_axis("group")
+
+    def plot(self) -> "Figure":
+        """A histogram of the p-values; misfit shows as a rise at the left end."""
+        from lvmodels.bayes.plots import person_fit
+
+        return person_fit(self.people)
+
+    def __repr__(self) -> str:
+        return self.summary().to_string(float_format="{:.3f}".format)
+
+
+class _Statistics:
+    """The three sets of statistics, laid out for one group's observed answers."""
+
+    def __init__(self, codebook: Codebook, values: Floats, reversed_items: np.ndarray) -> None:
+        self.items = items = codebook.items
+        self.sign = np.where(reversed_items, -1.0, 1.0)
+        self.top = reversed_items * np.maximum(np.array(items.n_categories) - 1, 0)
+        if items.ordinal.all():
+            most = (~np.isnan(values) @ (np.array(items.n_categories) - 1)).max()
+            width = -(-(most + 1) // _MOST_BINS)
+            edges = np.arange(-0.5, most + width, width)
+        else:
+            edges = np.histogram_bin_edges(self._sums(values), _MOST_BINS // 2)
+        self.inner_edges = edges[1:-1]
+        self.answers = np.flatnonzero(items.ordinal & ~np.isnan(values).all(axis=0))
+        names = [items.names[j] for j in self.answers]
+        categories = [(name, c) for name in names for c in codebook.categories[name]]
+        self.indexes = (
+            pd.MultiIndex.from_tuples(categories, names=["item", "category"]),
+            pd.Index((edges[1:] + edges[:-1]) / 2, name="sum"),
+            pd.MultiIndex.from_tuples(combinations(items.names, 2), names=["item", "other"]),
+        )
+
+    def of(self, values: Floats) -> tuple[Floats, Floats, Floats]:
+        shares = [np.empty(0)]
+        for j in self.answers:
+            given = values[~np.isnan(values[:, j]), j].astype(int)
+            shares.append(np.bincount(given, minlength=self.items.n_categories[j]) / len(given))
+        bins = np.searchsorted(self.inner_edges, self._sums(values))
+        sums = np.bincount(bins, minlength=len(self.inner_edges) + 1) / len(values)
+        pairs = pd.DataFrame(values).corr().to_numpy()[np.triu_indices(values.shape[1], 1)]
+        return np.concatenate(shares), sums, pairs
+
+    def _sums(self, values: Floats) -> Floats:
+        return np.nansum(self.top + self.sign * values, axis=1)
+
+
+def _compare(observed: Floats, replicated: Floats, index: pd.Index) -> pd.DataFrame:
+    draws = pd.DataFrame(replicated)  # a correlation can be undefined, and pandas skips NaN
+    smaller_tail = np.minimum(draws.le(observed).sum(), draws.ge(observed).sum())
+    columns = {
+        "observed": observed,
+        "expected": draws.mean(),
+        "lower": draws.quantile(0.05),
+        "upper": draws.quantile(0.95),
+        "pvalue": (2 * (smaller_tail + 1) / (draws.count() + 1)).clip(upper=1),
+    }
+    return pd.DataFrame(columns).set_axis(index).dropna(subset="observed")
+
+
+def _logp_given(items: Items, m: Matrices, factors: Floats, values: Floats) -> Floats:
+    """The sum of each answer's log-probability given the factors, up to a constant."""
+    informative = m.residual_var > 0
+    size = factors.shape[1]
+    noisy = m._replace(residual_var=np.where(informative, m.residual_var, 1.0))
+    slopes, cuts = standard_form(noisy, np.zeros(size), np.eye(size))
+    rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(int)
+    lower, upper = factors @ slopes.T - with_far(cuts)[items.row_cuts.T][:, rows]
+    logp = -0.5 * (lower - values * (lower - upper)) ** 2
+    if items.ordinal.any():
+        logp = np.where(
+            items.ordinal, compiled.category_logp_only[items.link](lower, upper)[0], logp
+        )
+    return logp.sum(axis=1, where=~np.isnan(values) & informative)

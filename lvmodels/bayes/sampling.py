@@ -1,0 +1,108 @@
+"""Drawing from the posterior with nutpie."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from lvmodels.bayes import free
+from lvmodels.bayes.build import build_problem, needed_nodes, prepare
+from lvmodels.bayes.likelihood import LATENT
+from lvmodels.bayes.posterior import Posterior
+from lvmodels.bayes.priors import Priors
+from lvmodels.errors import FitWarning, ModelError
+
+if TYPE_CHECKING:
+    from lvmodels.model import Model
+
+_MOST_LOG_LIKELIHOODS = 50_000_000  # 400 MB
+_COARSEST = 1.25  # spacing, relative to ML's, at which a person's likelihood still errs below .001
+
+
+def sample(
+    model: "Model",
+    data: pd.DataFrame,
+    *,
+    draws: int = 1000,
+    tune: int = 400,
+    chains: int = 4,
+    seed: int | None = None,
+    priors: Priors | None = None,
+    integrate: bool | None = None,
+    nodes: int | Sequence[int] | None = None,
+    log_likelihood: bool | None = None,
+    target_accept: float = 0.8,
+    cores: int | None = None,
+    progress: bool = True,
+    weights: str | None = None,
+    cluster: str | None = None,
+) -> Posterior:
+    """Sample the posterior, warning if the chains have not converged.
+
+    Parameters
+    ----------
+    model, data, priors, integrate, nodes, weights, cluster
+        As in `lvmodels.bayes.build.build_model`.
+    draws, tune, chains, target_accept, cores
+        As in `pm.sample`.
+    seed
+        Makes the draws repeatable.
+    log_likelihood
+        Whether to store each person's marginal log-likelihood at each draw, which LOO needs. By
+        default it is stored if it exists and takes less than 400 MB.
+    progress
+        Whether to show progress bars.
+    """
+    if min(draws, tune, chains) < 1:
+        raise ModelError("draws, tune and chains must each be at least 1.")
+    problem = prepare(model, data, weights, cluster)
+    wanted = nodes
+    while True:
+        with pm.Model(model=None) as pymc_model:
+            _, counts = build_problem(problem, priors, integrate, wanted)
+        marginal = LATENT not in pymc_model.named_vars
+        if log_likelihood and not marginal:
+            raise ModelError("With the factors sampled there is no marginal log-likelihood.")
+        idata = run_nutpie(
+            pymc_model, marginal, target_accept, draws=draws, tune=tune, chains=chains,
+            cores=cores, random_seed=seed, progressbar=progress,
+        )  # fmt: skip
+        if nodes is not None or not counts:
+            break
+        # In a small sample the posterior can reach far steeper items than the grid was sized for.
+        theta = free.free_draws(problem.layout, idata["posterior"]).reshape(chains * draws, -1)
+        needs = [needed_nodes(problem.layout, draw) for draw in theta[:: 1 + len(theta) // 50]]
+        wanted = np.quantile(needs, 0.9, axis=0, method="higher").tolist()
+        if (np.divide(wanted, counts) <= _COARSEST).all():
+            break
+        wanted = np.maximum(wanted, counts).tolist()
+    if log_likelihood is None:
+        log_likelihood = marginal and chains * draws * len(problem.rows) <= _MOST_LOG_LIKELIHOODS
+    if log_likelihood:
+        pm.compute_log_likelihood(idata, model=pymc_model, progressbar=False)
+    posterior = Posterior.of(model, problem, idata)
+    if not posterior.converged:
+        warnings.warn(posterior.status, FitWarning, stacklevel=3)
+    return posterior
+
+
+def run_nutpie(
+    pymc_model: pm.Model, low_rank: bool, target_accept: float, **options: Any
+) -> xr.DataTree:
+    """`pm.sample` with nutpie, keeping no latent values: scores are computed from the rest."""
+    variables = pymc_model.free_RVs + pymc_model.deterministics
+    # Item parameters are few and strongly correlated, which suits the low-rank mass matrix.
+    nuts = {"adaptation": "low_rank" if low_rank else "diag", "target_accept": target_accept}
+    return pm.sample(
+        model=pymc_model,
+        nuts_sampler="nutpie",
+        nuts=nuts,
+        var_names=[variable.name for variable in variables if variable.name != LATENT],
+        compute_convergence_checks=False,
+        quiet=not options["progressbar"],
+        **options,
+    )
