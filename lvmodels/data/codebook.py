@@ -126,12 +126,14 @@ def _are_words(categories: list[Any]) -> bool:
 def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]:
     series = column(data, name, "an item")
     declared = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-    if ordinal and declared and name not in data.attrs.get("codes", {}):
+    declared = declared and name not in data.attrs.get("codes", {})
+    if ordinal and declared:
         found = levels(series)
     else:
         numbers = np.sort(pd.unique(item_numbers(data, name)))
         numbers = numbers[~np.isnan(numbers)]
-        refuse_stray_code(name, numbers, ordinal)
+        if not declared:
+            refuse_stray_code(name, numbers, ordinal)
         found = [plain(number) for number in numbers[: None if ordinal else 2]]
     if len(found) < 2:
         what = f"is constant: every answer is {found[0]!r}" if found else "has no answers"
