@@ -31,14 +31,14 @@ class Text(str):
 def summary(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> Text:
     """Everything below, then the parameter table; see `Fit.summary`."""
     sections = {
-        "": _aligned(facts(fit, method, prior)),
-        "Items": _printed(item_table(fit.calibration).reset_index()),
-        "Direction": _aligned(directions(fit.calibration)),
+        "": aligned(facts(fit, method, prior)),
+        "Items": printed(item_table(fit.calibration).reset_index()),
+        "Direction": aligned(directions(fit.calibration)),
     }
     if fit.problem.codebook.n_groups > 1:
         note = textwrap.fill(group_note(fit, method, prior), 96)
-        sections["Groups"] = f"{_printed(group_table(fit, method, prior).reset_index())}\n{note}"
-    sections["Parameters"] = _printed(parameter_table(fit))
+        sections["Groups"] = f"{printed(group_table(fit, method, prior).reset_index())}\n{note}"
+    sections["Parameters"] = printed(parameter_table(fit))
     parts = (
         f"{title}\n{textwrap.indent(body, '  ')}" if title else body
         for title, body in sections.items()
@@ -49,8 +49,8 @@ def summary(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> Text:
 def headline(fit: "Fit") -> str:
     """A few words that cost no computation."""
     codebook = fit.problem.codebook
-    size = f"{_counted(len(codebook.names), 'item')}, {round(fit.group_sizes.sum()):,} people"
-    groups = f" in {_counted(codebook.n_groups, 'group')}" if codebook.group else ""
+    size = f"{counted(len(codebook.names), 'item')}, {round(fit.group_sizes.sum()):,} people"
+    groups = f" in {counted(codebook.n_groups, 'group')}" if codebook.group else ""
     return f"{', '.join(fit.model.factors)} by {estimator_name(fit)}: {size}{groups}. {fit.status}"
 
 
@@ -229,11 +229,11 @@ def _scoring(fit: "Fit", method: str, prior: Prior) -> str:
     return f"{text}; reliability " + ", ".join(f"{f} {r:.2f}" for f, r in reliability.items())
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _aligned(phrases: pd.Series) -> str:
+def aligned(phrases: pd.Series) -> str:
     width = max(map(len, phrases.index)) + 2
     return "\n".join(
         textwrap.fill(text, 96, initial_indent=topic.ljust(width), subsequent_indent=" " * width)
@@ -241,7 +241,7 @@ def _aligned(phrases: pd.Series) -> str:
     )
 
 
-def _printed(table: pd.DataFrame) -> str:
+def printed(table: pd.DataFrame) -> str:
     """Words to the left and numbers to the right, which pandas cannot mix."""
     columns = []
     for name, column in table.items():
