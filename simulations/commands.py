@@ -70,6 +70,8 @@ def simulate(
     forest_options = _given(trees=trees, as_run=as_run or None)
     for name in forest_options if study == "eap" else eap_options:
         raise ModelError(f"--{name.replace('_', '-')} is not an option of {study}.")
+    if n_jobs == 0:
+        raise ModelError("--n-jobs must be a number of workers, or -1 for every core.")
     if scheduler and n_jobs != -1:
         raise ModelError("--scheduler uses the whole cluster; leave --n-jobs out.")
 

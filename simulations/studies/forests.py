@@ -17,7 +17,7 @@ from simulations.studies import old_lavaan
 
 #: The paper's methods fit by full WLS and give posterior modes on the marker's delta scale.
 NAIVE, TREE, FOREST, TRUE = "naive", "single tree", "published forest", "true subgroups"
-PARTIAL = "forest less one covariate"
+PARTIAL = "forest on fewer covariates"
 #: Their counterparts under our defaults: marginal ML and posterior means on the theta scale.
 OUR_NAIVE, OUR_FOREST, OUR_TRUE = "default naive", "default forest", "default true subgroups"
 OURS = (OUR_NAIVE, OUR_FOREST, OUR_TRUE)
@@ -28,11 +28,11 @@ TREES = {1: 10_000, 2: 20, 3: 10}
 
 
 class Sample(NamedTuple):
-    """A survey, the seed of its forests, and the covariate that one of them must do without."""
+    """A survey, the seed of its forests, and the order in which its covariates are withheld."""
 
     survey: designs.Survey
     seed: int
-    withheld: str
+    withheld: list[str]
 
 
 class Scored(NamedTuple):
@@ -68,7 +68,8 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
         # The script of Simulation 1 gave its single tree the covariates of five subgroups only.
         methods[TREE] = partial(paper.tree, n_covariates=15 if as_run else None)
     if simulation == 2:
-        methods[PARTIAL] = partial(paper.forest, withhold=True)
+        # The paper withholds one covariate of six, and its script three.
+        methods[PARTIAL] = partial(paper.forest, n_withheld=3 if as_run else 1)
     methods |= {FOREST: paper.forest, TRUE: partial(in_true_subgroups, paper.one_model)}
     if not as_run:
         methods[OUR_NAIVE] = default_naive
@@ -80,7 +81,7 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
 def draw(design: Callable[..., designs.Survey], rng: np.random.Generator) -> Sample:
     """One data set, with the random choices that its methods need."""
     survey = design(rng)
-    return Sample(survey, int(rng.integers(2**31)), str(rng.choice(survey.covariates)))
+    return Sample(survey, int(rng.integers(2**31)), rng.permutation(survey.covariates).tolist())
 
 
 @dataclass(frozen=True)
@@ -109,10 +110,10 @@ class PapersMethods:
         tree = LVTree.published(survey.papers_model, covariates, **_run_options(sample))
         return self._scored(tree.fit(survey.data))
 
-    def forest(self, sample: Sample, withhold: bool = False) -> Scored:
-        """The published forest, on all covariates or all but one."""
+    def forest(self, sample: Sample, n_withheld: int = 0) -> Scored:
+        """The published forest, on all covariates or all but a few."""
         survey = sample.survey
-        covariates = [c for c in survey.covariates if not (withhold and c == sample.withheld)]
+        covariates = [c for c in survey.covariates if c not in sample.withheld[:n_withheld]]
         forest = LVForest.published(
             survey.papers_model, covariates, n_trees=self.n_trees, **_run_options(sample)
         )
