@@ -16,7 +16,7 @@ _DISAGREES = 13.8  # the .999 quantile of chi-square on 2 df
 
 
 class Indicators(NamedTuple):
-    """2 x leaves x indicators: loadings then locations, and their variances (infinite if unknown)."""
+    """2 x leaves x indicators: loadings then locations, and variances (infinite if unknown)."""
 
     values: Floats
     variances: Floats
@@ -62,7 +62,7 @@ def agreement(own: Indicators, shift: Floats, scale: Floats, weights: Floats) ->
     moved, weights = _moved(own, shift, scale), weights[:, None]
     residuals = moved - _average(moved, weights / own.variances)
     agrees = (residuals**2 / own.variances).sum(axis=0) < _DISAGREES
-    return _average(agrees[None], weights / own.variances[:1])[0, 0]
+    return _average(agrees[None].astype(float), weights / own.variances[:1])[0, 0]
 
 
 def _moved(own: Indicators, shift: Floats, scale: Floats) -> Floats:

@@ -82,13 +82,15 @@ class Ensemble:
             yield ROOT, np.flatnonzero(waiting), 1.0, False
 
     def weight(self, leaf: int) -> float:
-        """A leaf counts once for each tree that ends in it."""
-        return float(len(self.trees.leaves[leaf].trees))
+        """A leaf counts once for each tree that ends in it, and for more if it is large."""
+        own = self.trees.leaves[leaf]
+        share = self.trees.nodes[own.node].n / self.trees.nodes[0].n
+        return len(own.trees) * share**self.settings.size_power
 
     def average(
         self, people: People, method: str, shared: Normal | None
     ) -> tuple[Floats, Floats, Ints]:
-        """Scores, standard errors that include the leaves' disagreement, and relevant leaf counts."""
+        """Scores, standard errors with the leaves' disagreement in them, and subgroup counts."""
         n, m = len(people.values), len(self.root.model.factors)
         totals, first = np.zeros((n, 1 + 2 * m)), np.full((n, m), np.nan)
         n_subgroups = np.zeros(n, int)

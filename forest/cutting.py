@@ -57,7 +57,7 @@ def _best_partition(sizes: Floats, totals: Floats, min_size: int) -> Mask | None
         direction = np.linalg.svd(totals / np.sqrt(sizes)[:, None], full_matrices=False).Vh[0]
         direction *= np.sign(direction[np.abs(direction).argmax()])
         place = np.argsort(np.argsort(totals @ direction / sizes))
-        sides = 1.0 * (place <= np.arange(len(sizes) - 1)[:, None])
+        sides = (place <= np.arange(len(sizes) - 1)[:, None]).astype(float)
     left, sums = sides @ sizes, sides @ totals
     right = sizes.sum() - left
     statistics = np.vecdot(sums, sums) / (left * right) * (np.minimum(left, right) >= min_size)

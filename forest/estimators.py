@@ -36,6 +36,7 @@ _PUBLISHED: dict[str, Any] = {
     "estimator": "wls",
     "confidence": 0.0,
     "scale": "marker",
+    "size_power": 0.0,
     "method": "map",
     "fallback": False,
     "explain_splits": False,
@@ -57,7 +58,8 @@ class LVForest(Settings):
     @classmethod
     def published(cls, model: Model, covariates: Sequence[str], **options: Any) -> Self:
         """The algorithm of Classe and Kern, with the settings of their scripts."""
-        return cls(model, covariates, **_PUBLISHED | {"n_drawn": 2, "bonferroni": False} | options)
+        options = _PUBLISHED | {"n_drawn": 2, "bonferroni": False} | options
+        return cls(model, covariates, **options)
 
     @staticmethod
     def load(path: str | Path) -> GrownForest:
@@ -92,7 +94,10 @@ class LVForest(Settings):
         first = root.solution if searched is problem else searched.solve()
         if not first.converged:
             raise FitError(
-                f"The model does not converge on the whole sample, so no tree can start. {'; '.join(first.defects)}".strip()
+                "; ".join(
+                    ["No tree can start: the fit to everyone does not converge", *first.defects]
+                )
+                + "."
             )
         trees = grow(grower, grower.space.numbers(data), problem.rows, (first, root.solution))
         if self.check_leaves:
@@ -115,7 +120,8 @@ class LVTree(LVForest):
     @classmethod
     def published(cls, model: Model, covariates: Sequence[str], **options: Any) -> Self:
         """The paper's single tree: Bonferroni tests, and a WLS fit in every leaf, unchecked."""
-        return cls(model, covariates, **_PUBLISHED | {"check_leaves": False} | options)
+        options = _PUBLISHED | {"check_leaves": False} | options
+        return cls(model, covariates, **options)
 
 
 def _grower(

@@ -86,7 +86,13 @@ class _Growth:
         level, self.frontier, self.depth = list(self.frontier.values()), {}, self.depth + 1
         seed = self.settings.seed or 0
         return level, [
-            Visit(np.concatenate(p.trees), p.rows, p.search_rows, self.depth - 1, (seed, self.depth, i))
+            Visit(
+                np.concatenate(p.trees),
+                p.rows,
+                p.search_rows,
+                self.depth - 1,
+                (seed, self.depth, i),
+            )
             for i, p in enumerate(level)
         ]
 

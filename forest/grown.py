@@ -2,18 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from forest import explaining, follow_up, summary
 from forest.averaging import ROOT, Ensemble, People
 from forest.linking import Link
 from forest.records import Trees
 from forest.rules import CovariateSpace
 from forest.settings import Settings
+from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
 from lvmodels.scoring.calibration import score_frame
 from lvmodels.scoring.priors import Prior
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+    from lvmodels.bayes.posterior import Posterior
 
 
 @dataclass(repr=False, eq=False)
@@ -137,3 +147,109 @@ class GrownForest:
             for s in self.trees.splits
         )  # fmt: skip
         return pd.DataFrame(rows, columns=columns).rename_axis("split")
+
+    @cached_property
+    def overview(self) -> pd.Series:
+        """How many people were scored on each basis, and how far the prior moves their scores."""
+        return summary.overview(self)
+
+    def summary(self) -> str:
+        """What was done, who was scored how, why leaves were rejected, and the subgroups."""
+        return summary.summary(self)
+
+    def __repr__(self) -> str:
+        return f"<GrownForest of {summary.headline(self)}>"
+
+    def members(self, leaf: int, data: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The rows that meet the rule of a leaf, which is an index of `subgroups` or `leaves`."""
+        if leaf not in self.leaves.index:
+            raise ModelError(f"The leaves are numbered 0 to {len(self.leaves) - 1}, not {leaf!r}.")
+        data = self.root.problem.data if data is None else data
+        found = dict(self.trees.members([leaf], self.space.numbers(data)))
+        return data.iloc[found.get(leaf, [])]
+
+    def sample(self, leaf: int, **options: Any) -> "Posterior":
+        """The posterior of the model in one subgroup, on its own scale; see `Model.sample`."""
+        problem = self.root.problem
+        if problem.weights or problem.cluster:
+            raise ModelError("A posterior cannot honour this forest's weights or clusters.")
+        return self.settings.model.sample(self.members(leaf), **options)
+
+    def plausible_values(
+        self, n_draws: int = 5, data: pd.DataFrame | None = None, seed: int | None = None
+    ) -> "xr.DataArray":
+        """Random draws of each person's factors, under their subgroups' priors.
+
+        They count as conditioned on the covariates that at least half the trees split on.
+        """
+        from forest.plausible import plausible_values
+
+        return plausible_values(self, n_draws, data, seed)
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """By covariate: its share of the splits' LM statistics beyond chance, and of the trees."""
+        return explaining.importance(self)
+
+    @cached_property
+    def drivers(self) -> pd.DataFrame:
+        """Covariates x items and trait moments: the share of the splits that each drives."""
+        return explaining.drivers(self)
+
+    def partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The mean parameters, over people and trees, if all had each value of a covariate."""
+        return explaining.partial_dependence(self, covariate, data)
+
+    def coverage(self, data: pd.DataFrame | None = None) -> pd.Series:
+        """The share of people in a relevant subgroup of the first 1, 2, ... trees."""
+        return explaining.coverage(self, data)
+
+    def independence_tests(self, top: int | None = 20) -> pd.DataFrame:
+        """dHSIC p-values of score against each covariate, within the `top` subgroups.
+
+        They are unweighted and unadjusted, and NaN where a covariate is constant.
+        """
+        return follow_up.independence_tests(self, top)
+
+    def regressions(self) -> pd.DataFrame:
+        """The single model's and the forest's scores, each regressed on one covariate at a time.
+
+        A slope is per unit, per level of an ordinal covariate, or per year of a date.
+        """
+        return follow_up.regressions(self)
+
+    def plot_tree(self, number: int = 0) -> "Figure":
+        """Draw one tree, with what drives each split and each leaf's verdict."""
+        from forest import plots
+
+        return plots.tree(self, number)
+
+    def plot_importance(self) -> "Figure":
+        """Draw `importance`."""
+        from forest import plots
+
+        return plots.importance(self.importance)
+
+    def plot_coverage(self, data: pd.DataFrame | None = None) -> "Figure":
+        """Draw `coverage`."""
+        from forest import plots
+
+        return plots.coverage(self.coverage(data))
+
+    def plot_partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> "Figure":
+        """Draw `partial_dependence`."""
+        from forest import plots
+
+        return plots.partial_dependence(self, self.partial_dependence(covariate, data))
+
+    def save(self, path: str | Path, include_data: bool = False) -> None:
+        """Write the forest to a file that `LVForest.load` reads; without the rows unless asked."""
+        from forest.saving import save_forest
+
+        save_forest(self, path, include_data)
+
+    def report(self, path: str | Path) -> None:
+        """Write a self-contained HTML report."""
+        from forest.report import write_report
+
+        write_report(self, path)

@@ -96,7 +96,7 @@ def link(settings: Settings, root: Fit, leaves: Sequence[Leaf], sizes: Floats) -
 
 
 def marker_unit(layout: Layout, m: Matrices) -> Floats:
-    """By factor, the SD of an ordinal marker's latent response: the unit of lavaan's delta scale."""
+    """By factor, the SD of an ordinal marker's latent response: lavaan's delta unit."""
     variances, units = implied_moments(m)[1].diagonal(), np.ones(len(layout.factors))
     for (g, f), row in layout.unit_anchors.items():
         j = layout.position[row.rhs]
@@ -108,7 +108,7 @@ def marker_unit(layout: Layout, m: Matrices) -> Floats:
 
 
 def marker_delta_scores(fit: Fit, data: pd.DataFrame | None = None) -> pd.DataFrame:
-    """One model's scores as the first paper has them: posterior modes on the marker's delta scale."""
+    """One model's scores as in the first paper: posterior modes on the marker's delta scale."""
     units = marker_unit(fit.problem.layout, fit.calibration.groups[0])
     return fit.scores(data, "map", "group") / np.repeat(units, 2)
 
@@ -159,7 +159,7 @@ class _Estimates:
         return pure or every[f]
 
     def summaries(self, f: int, names: list[str]) -> tuple[alignment.Indicators, Floats]:
-        """The leaves' and the root's loadings and locations, each on its own standardised factor."""
+        """The leaves' and root's loadings and locations, each on its own standardised factor."""
         at = [
             self.layout.position[name] + len(self.items.names) * (name in self.layout.factors)
             for name in names
@@ -192,7 +192,7 @@ class _Estimates:
         return alignment.Indicators(own, variances + _TOLERATED**2 * noise[at]), reference
 
     def move(self, f: int, shift: Floats, scale: Floats) -> None:
-        """Adopt an alignment of standardised factors, so that together they spread as the root's."""
+        """Adopt an alignment of standardised factors, spread in all as the root's factor is."""
         means, sds = -shift / scale, 1 / np.abs(scale)
         people = self.weights * self.sizes
         centre = np.average(means, weights=people)
@@ -224,7 +224,7 @@ class _Estimates:
         return np.array([loadings * sd, locations - loadings * mean])
 
     def _noise(self) -> tuple[Floats, Floats]:
-        """Each threshold's share in its item's location, and one answer's variance about a location."""
+        """Each threshold's share in its item's location, and one answer's variance about it."""
         items, m = self.items, self.root
         spread = np.sqrt((m.loadings @ self.whole.cov * m.loadings).sum(axis=1).clip(0))
         as_one_factor = m._replace(

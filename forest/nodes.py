@@ -100,7 +100,9 @@ class Grower:
         known = known if is_whole else None
         try:
             node = _Node(
-                self, visit.search_rows, known[0] if known else self.search(visit.search_rows, None, _ROUGH)
+                self,
+                visit.search_rows,
+                known[0] if known else self.search(visit.search_rows, None, _ROUGH),
             )
             divisions, ended = node.divide(visit)
             is_leaf = is_whole and (len(ended) or not len(visit.trees))
@@ -139,11 +141,17 @@ class _Node:
             winners = draw.winners(log_p)
             chosen = sorted(set(winners.tolist()) - {NO_WINNER})
             for c in set(chosen) - set(sides):
-                sides[c] = cutting.divide(self.process, self.grower.space, c, cut_after[c], min_size)
+                sides[c] = cutting.divide(
+                    self.process, self.grower.space, c, cut_after[c], min_size
+                )
             if not (too_uneven := [c for c in chosen if sides[c] is None]):
                 break
             log_p[too_uneven] = np.inf
-        divisions = [self._division(*side, log_p[c], trees[winners == c]) for c in chosen if (side := sides[c])]
+        divisions = [
+            self._division(*side, log_p[c], trees[winners == c])
+            for c in chosen
+            if (side := sides[c])
+        ]
         return divisions, trees[winners == NO_WINNER]
 
     def check(self, known: Solution | None) -> LeafFit:

@@ -52,6 +52,8 @@ class Settings:
         ``"aligned"`` links leaves through the items that agree, or through `anchors` if given,
         unless the model anchors itself by fixing a threshold or intercept. ``"marker"`` is the
         first paper's scale.
+    size_power
+        A leaf's weight in a person's score is its number of trees times its size to this power.
     method
         The default scoring method.
     fallback
@@ -84,6 +86,7 @@ class Settings:
     confidence: float = 0.8
     scale: str = "aligned"
     anchors: Sequence[str] = ()
+    size_power: float = 4.0
     method: str = "eap"
     fallback: bool = True
     explain_splits: bool = True
@@ -119,7 +122,9 @@ class Settings:
                     f"{name} must be a whole number of at least {least}, not {value!r}."
                 )
         ranges = {"subsample": (0.05, 1), "alpha": (1e-300, 1), "trim": (0, 0.49)}
-        for name, (low, high) in (ranges | {"rmsea": (0, 1), "confidence": (0, 1)}).items():
+        for name, (low, high) in (
+            ranges | {"rmsea": (0, 1), "confidence": (0, 1), "size_power": (0, 10)}
+        ).items():
             value = getattr(self, name)
             if not isinstance(value, Real) or not low <= float(value) <= high:
                 raise ModelError(f"{name} must be between {low:.2f} and {high}, not {value!r}.")
