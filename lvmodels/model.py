@@ -11,6 +11,7 @@ import pandas as pd
 from lvmodels import limits
 from lvmodels.analysis.simulate import Seed, Sizes, population, simulate
 from lvmodels.data.codebook import Codebook
+from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
 from lvmodels.estimation.solve import unidentified
@@ -199,6 +200,8 @@ class Model:
                     f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
                 )
         responses = codebook.encode(data, weights, cluster)
+        if "residuals" not in self.equal_across_groups:
+            _refuse_constant_in_a_group(codebook, responses)
         kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
         penalty = Penalty.of(priors, layout, self.structure) if priors else None
         return Problem(
@@ -252,6 +255,20 @@ class Model:
 
     def _invariance(self) -> Invariance:
         return Invariance.of(self.structure, self.equal_across_groups, self.group_partial)
+
+
+def _refuse_constant_in_a_group(codebook: Codebook, responses: Responses) -> None:
+    """A numeric item's variance there would go to 0, and the likelihood to infinity."""
+    for g, label in enumerate(codebook.group_labels):
+        values = responses.values[responses.usable & (responses.group == g)]
+        if not len(values):
+            raise DataError(f"Everyone in the group {label!r} has a weight of 0.")
+        constant = (np.fmax.reduce(values) == np.fmin.reduce(values)) & ~codebook.items.ordinal
+        if constant.any():
+            raise DataError(
+                f"Item {codebook.names[constant.argmax()]!r} does not vary in the group {label!r}. "
+                "Make it missing there, or merge or drop the group."
+            )
 
 
 def grm(items: Sequence[str], **options: Any) -> Model:

@@ -1,4 +1,4 @@
-"""The look that every plot shares. Figures are made without pyplot, so they hold no global state."""
+"""The look that every plot shares. Figures are made without pyplot and its global state."""
 
 from io import BytesIO
 from typing import Any

@@ -85,20 +85,37 @@ def refuse_stray_code(item: str, distinct: Floats, ordinal: bool) -> None:
 def _stray_code(distinct: Floats, ordinal: bool) -> float | None:
     if len(distinct) < 3:
         return None
+    negative = distinct[distinct < 0]
+    if 0 < len(negative) < len(distinct) - 1 and _are_codes(negative):
+        return float(negative[0])
     gaps = np.diff(distinct)
     is_scale = ordinal or (len(distinct) <= _MOST_SCALE_POINTS and not (distinct % 1).any())
     step = gaps.min()
     for cut in np.flatnonzero(gaps >= 2 * step if is_scale else gaps == gaps.max()):
         below, above = distinct[: cut + 1], distinct[cut + 1 :]
         for outer, rest in ((below, above), (above, below)):
-            coded = all(value in _MISSING_CODES for value in outer[:10])
-            beyond = gaps[cut] / max(np.ptp(rest), step)
             if len(rest) < 2 or len(outer) > max(len(rest), 3):
                 continue
-            if is_scale and outer[-1] < 0 <= rest[0] and outer[0] != -rest[-1]:
+            beyond = gaps[cut] / np.ptp(rest)
+            if _are_codes(outer) and np.abs(outer).min() >= 66 and beyond >= 1:
                 return float(outer[0])
-            if is_scale and gaps[cut] >= 3 * step and (coded or beyond >= 3):
-                return float(outer[0])
-            if coded and beyond >= 1 and np.abs(outer).min() >= 66:
+            if is_scale and (beyond >= 3 or _is_off_scale(outer, rest, ordinal)):
                 return float(outer[0])
     return None
+
+
+def _are_codes(values: Floats) -> bool:
+    return all(value in _MISSING_CODES for value in values)
+
+
+def _is_off_scale(outer: Floats, rest: Floats, ordinal: bool) -> bool:
+    """Whether a few values, set apart from a short scale, are small codes such as -1 or 9."""
+    if outer[-1] < 0 <= rest[0]:
+        return outer[0] != -rest[-1]  # a bipolar scale may have no midpoint
+    gap = outer[0] - rest[-1]
+    if not _are_codes(outer):
+        return False
+    if rest[0] == 1 and rest[-1] == len(rest):
+        return gap >= 3 or outer[-1] > 7
+    # Counts start at 0, and their tails have gaps.
+    return gap >= (3 if ordinal else 5)

@@ -92,9 +92,14 @@ class _LeastSquares(Estimator):
             found[g] = correlations(observed) - correlations(implied)
             sd = np.sqrt(observed.diagonal())
             in_sds = (observed - implied) / sd / sd[:, None]
-            if self.responses.items.ordinal.any():  # lavaan then counts no variance's residual
+            by_mean = np.empty(0)
+            # lavaan counts the residuals of means and variances only if every item is numeric.
+            if self.responses.items.ordinal.any():
                 np.fill_diagonal(in_sds, 0.0)
-            standardised[g] = in_sds[np.tril_indices(len(sd))]
+            else:
+                asked_sd = sd[~np.isnan(sd)]
+                by_mean = point.raw_residual[self.spans[g]][: len(asked_sd)] / asked_sd
+            standardised[g] = np.concatenate([in_sds[np.tril_indices(len(sd))], by_mean])
         return found, root_mean_square(standardised, self.responses)
 
     def covariances(self, group: int) -> Floats:
