@@ -32,7 +32,7 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
     unit, thresholds = sd, blank.thresholds
     if items.ordinal.any():
         counts = responses.category_counts.sum(axis=0) + 0.25 * items.has_category
-        shares = counts.cumsum(axis=1)[:, :-1] / counts.sum(axis=1, keepdims=True)
+        shares = counts.cumsum(axis=1)[:, :-1] / counts.sum(axis=1, keepdims=True).clip(1e-300)
         quantiles = ndtri(np.where(items.has_cut, shares, 0.5))
         # Category numbers correlate less than the latent responses behind them.
         density = (np.exp(-0.5 * quantiles**2) * items.has_cut).sum(axis=1) / np.sqrt(2 * np.pi)
