@@ -9,7 +9,7 @@ NO_WINNER = -1
 
 # A subgroup is reached by a lucky first split followed by the right ones. So under "auto" a tree
 # draws one covariate with probability _EXPLORATION ** depth, and otherwise lets all compete.
-_EXPLORATION = 0.4
+_EXPLORATION = 0.3
 
 
 class Draw:

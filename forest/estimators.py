@@ -140,7 +140,7 @@ def _grower(
         Drivers(search.layout, net_of_trait) if settings.explain_splits else None,
         ranked,
         CovariateSpace.of(ranked),
-        settings.min_leaf or max(200, 4 * problem.layout.n_free),
+        settings.min_leaf or max(150, 4 * problem.layout.n_free),
     )
 
 

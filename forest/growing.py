@@ -33,7 +33,7 @@ def grow(grower: Grower, numbers: Floats, rows: Ints, root: tuple[Solution, Solu
     settings = grower.settings
     bar = tqdm(
         total=settings.n_trees * len(rows), desc="Growing", disable=not settings.progress,
-        bar_format="{l_bar}{bar}| {elapsed}", delay=2, leave=False,
+        bar_format="{l_bar}{bar}| {elapsed}", delay=2, mininterval=0.5, leave=False,
     )  # fmt: skip
     # Nodes are too small for BLAS threads to help. Copy-on-write maps stay writable for numba.
     workers = Parallel(settings.n_jobs, return_as="generator", batch_size=1, mmap_mode="c")

@@ -18,15 +18,13 @@ from lvmodels.data.covariates import RankedCovariates
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.estimation.penalty import Penalty
-from lvmodels.estimation.solve import Solution, solve
+from lvmodels.estimation.solve import ROUGH, Solution, solve
 from lvmodels.spec.layout import Layout
 from lvmodels.stability.focus import Focus, centred
 from lvmodels.stability.process import Process
 
-# How far below its maximum a log-likelihood may stop. Tests on centred contributions need only
-# estimates within sampling error; a relevant leaf's are taken to within 0.05 standard errors.
-_ROUGH, _FINE = 0.25, 1e-3
-_MOST_STEPS = 60
+_FINE = 1e-3  # a relevant leaf's estimates are within 0.05 standard errors of the maximum
+_MOST_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ class Grower:
             node = _Node(
                 self,
                 visit.search_rows,
-                known[0] if known else self.search(visit.search_rows, None, _ROUGH),
+                known[0] if known else self.search(visit.search_rows, None, ROUGH),
             )
             divisions, ended = node.divide(visit)
             is_leaf = is_whole and (len(ended) or not len(visit.trees))

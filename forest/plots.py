@@ -38,7 +38,7 @@ def tree(grown: "GrownForest", number: int) -> Figure:
             edges.extend((depth, row, child) for child in below)
             if split.cut.drivers:
                 text += "\n" + textwrap.fill(
-                    f"split by {', '.join(split.cut.drivers)}", 30, max_lines=2
+                    f"differs in {', '.join(split.cut.drivers)}", 30, max_lines=2
                 )
         else:
             fit, row = fits[node], next(leaf_rows)

@@ -23,7 +23,7 @@ class Settings:
     n_trees, seed, n_jobs, progress
         One seed gives one forest, on any number of workers.
     min_leaf
-        The fewest people in a leaf; by default 200, or four per free parameter if that is more.
+        The fewest people in a leaf; by default 150, or four per free parameter if that is more.
     n_drawn
         How many covariates compete for each split; None for all. ``"auto"`` draws one at the
         root, and below it lets all compete ever more often.

@@ -92,7 +92,7 @@ def group_gap(rng: np.random.Generator, biased: tuple[int, ...] = (), n: int = 4
     return _survey(answers, covariates, trait, 2 * group + (age > 50))
 
 
-def misfit(rng: np.random.Generator, n: int = 4000, overlap: float = 0.72) -> Survey:
+def misfit(rng: np.random.Generator, n: int = 4000, overlap: float = 0.68) -> Survey:
     """Two items share a second trait in everyone, and covariates shift only the first's mean.
 
     The default `overlap` gives a population RMSEA of .10.

@@ -49,6 +49,12 @@ class Items:
         return np.where(self.ordinal & (self.link == "logit"), np.pi / np.sqrt(3), 1.0)
 
     @cached_property
+    def most_information(self) -> Floats:
+        """About the most that an answer's log-probability can curve in its linear predictor."""
+        logistic = np.where(np.array(self.n_categories) == 2, 0.3, 0.5)
+        return np.where(self.ordinal & (self.link == "logit"), logistic, 1.0)
+
+    @cached_property
     def row_item(self) -> Ints:
         """The item of each table row."""
         return np.repeat(np.arange(len(self.names)), [k or 3 for k in self.n_categories])

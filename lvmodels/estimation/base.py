@@ -116,9 +116,16 @@ class Estimator(ABC):
     def __init__(self, layout: Layout, responses: Responses) -> None:
         self.responses = responses
 
+    def coarsen(self) -> None:  # noqa: B027
+        """Allow approximations that cost far less accuracy than sampling does."""
+
     @abstractmethod
     def at(self, layout: Layout, theta: Floats) -> Point:
         """The objective and its gradient."""
+
+    def widened(self, point: Point, layout: Layout) -> Point:
+        """The same point under a layout that frees more of the model's parameters."""
+        return self.at(layout, layout.project(point.layout.all_matrices(point.theta)))
 
     def refine(self, point: Point) -> bool:
         """Sharpen any approximation that is too coarse at this point; say whether one was."""

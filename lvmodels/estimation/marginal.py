@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
 from lvmodels.estimation import margins, mixture
 from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, root_mean_square
@@ -26,6 +28,14 @@ class _Patterns:
     weights: Floats
     places: Ints | slice
     grid: Grid | None = None
+    is_coarse: bool = False
+
+    def fit_grid(self, items: Items, slopes: Floats) -> Grid:
+        """Adopt the grid that these slopes need, unless the present one is finer."""
+        reach, fineness = (0.75, 0.55) if self.is_coarse else (1.0, 1.0)
+        counts = node_counts(items, slopes, fineness)
+        self.grid = grid(tuple(map(max, counts, self.grid.counts)) if self.grid else counts, reach)
+        return self.grid
 
 
 class MarginalML(Estimator):
@@ -50,14 +60,20 @@ class MarginalML(Estimator):
     def at(self, layout: Layout, theta: Floats) -> "MarginalPoint":
         return MarginalPoint(self, layout, theta)
 
+    def coarsen(self) -> None:
+        for patterns in self.patterns.values():
+            patterns.is_coarse = True
+
+    def widened(self, point: Point, layout: Layout) -> Point:
+        wide = copy(point)
+        assert isinstance(wide, MarginalPoint)
+        wide.layout, wide.parts = layout, {g: p.widened(layout) for g, p in wide.parts.items()}
+        return wide
+
     def refine(self, point: Point) -> bool:
-        refined = False
-        for part in _parts(point).values():
-            needed = node_counts(point.layout.items, part.slopes)
-            counts = tuple(map(max, needed, part.grid.counts))
-            refined |= counts != part.grid.counts
-            part.patterns.grid = grid(counts)
-        return refined
+        parts = _parts(point).values()
+        grids = [part.patterns.fit_grid(part.items, part.slopes) for part in parts]
+        return any(new.counts != part.grid.counts for new, part in zip(grids, parts, strict=True))
 
     def loglik(self, point: Point) -> float:
         weights, rows = self.responses.weights, self.responses.group_rows
@@ -96,7 +112,9 @@ class MarginalPoint(Point):
     @property
     def runaway(self) -> bool:
         items = self.layout.items
-        steepness = (np.vecdot(part.slopes, part.slopes) * items.ordinal for part in self.parts.values())
+        steepness = (
+            np.vecdot(part.slopes, part.slopes) * items.ordinal for part in self.parts.values()
+        )
         return any((own > (RUNAWAY_SLOPE * items.link_sd) ** 2).any() for own in steepness)
 
     def search_information(self) -> Floats:
@@ -130,25 +148,43 @@ class _GroupPart:
 
     def evaluate(self) -> bool:
         """Compute the log-likelihoods and the gradient, if the parameters imply any."""
-        items, n_free, weights = self.items, len(self.columns), self.patterns.weights
-        self.slopes, self.cuts, d_slopes, d_cuts = self.graph.linearised(*self.arguments)
+        items, weights = self.items, self.patterns.weights
+        self._linearise()
         if self.patterns.grid is None and not np.isfinite(self.slopes).all():
             return False
-        self.grid = self.patterns.grid = self.patterns.grid or grid(node_counts(items, self.slopes))
+        self.grid = self.patterns.grid or self.patterns.fit_grid(items, self.slopes)
         self.table = cell_table(items, self.slopes, self.cuts, self.grid.nodes)
         if not math.isfinite(self.table[:2].sum()):
             return False
         self.loglik, self.counts = np.empty(len(weights)), np.zeros(self.table.shape[1:])
         self._only_block: tuple[slice, mixture.Design, Floats] | None = None
         for people, design, shares in self._blocks():
-            self.counts += mixture.expected_counts(design, shares, weights[people], len(self.counts))
+            self.counts += mixture.expected_counts(
+                design, shares, weights[people], len(self.counts)
+            )
         by_local = ((self.table[1:3] * self.counts) @ self.grid.levers.mT).sum(axis=0)
         self.locals = items.row_locals(self.slopes.shape[1])
-        moves = (d_slopes.reshape(n_free, -1), d_cuts.reshape(n_free, -1), np.zeros((n_free, 2)))
-        self.moves = np.concatenate(moves, axis=1)
-        self.by_standard_form = np.bincount(self.locals.ravel(), by_local.ravel(), self.moves.shape[1])
+        self.by_standard_form = np.bincount(
+            self.locals.ravel(), by_local.ravel(), self.moves.shape[1]
+        )
         self.gradient = self.moves @ self.by_standard_form
         return True
+
+    def widened(self, layout: Layout) -> "_GroupPart":
+        """A part for contributions to more parameters; the table and posteriors do not change."""
+        wide = copy(self)
+        wide.columns = layout.placements[self.group].columns
+        wide.arguments = self.arguments[0], layout.directions[self.group]
+        wide._linearise()
+        for stale in ("jacobian", "contributions"):
+            vars(wide).pop(stale, None)
+        return wide
+
+    def _linearise(self) -> None:
+        self.slopes, self.cuts, d_slopes, d_cuts = self.graph.linearised(*self.arguments)
+        n_free = len(self.columns)
+        moves = (d_slopes.reshape(n_free, -1), d_cuts.reshape(n_free, -1), np.zeros((n_free, 2)))
+        self.moves = np.concatenate(moves, axis=1)
 
     @cached_property
     def d_table(self) -> Floats:
@@ -179,14 +215,18 @@ class _GroupPart:
         """With many people per parameter, the contributions' spread is close enough, and cheaper."""
         if len(self.loglik) < _PEOPLE_PER_PARAMETER * len(self.columns):
             return self.linear_information
-        return self.outer_product - np.outer(self.gradient, self.gradient / self.patterns.weights.sum())
+        return self.outer_product - np.outer(
+            self.gradient, self.gradient / self.patterns.weights.sum()
+        )
 
     @cached_property
     def linear_information(self) -> Floats:
         """Louis's identity, taking the standard form as linear in the parameters."""
         n_rows, n_local, n_free = self.jacobian.shape
         outer = sum(
-            mixture.expected_outer_product(design, shares, self.patterns.weights[people], self.d_table)
+            mixture.expected_outer_product(
+                design, shares, self.patterns.weights[people], self.d_table
+            )
             for people, design, shares in self._blocks()
         )
         own = ((self.table[3:] * self.counts) @ self.grid.lever_products).sum(axis=0)

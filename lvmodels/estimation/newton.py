@@ -9,16 +9,18 @@ from lvmodels.arrays import Floats, kernel
 from lvmodels.estimation.base import Point, unit_scale
 
 _RIDGE = 1e-9  # holds a parameter still when nothing in the sample informs it
-_MOST_HALVINGS = 25
+_MOST_HALVINGS = 12
 
 
 def maximise(
     evaluate: Callable[[Floats], Point], point: Point, tolerance: float, most_steps: int
 ) -> tuple[Point, bool]:
     """The best point found, and whether a further step would gain less than `tolerance`."""
-    inverse = _positive_inverse(point.search_information())
-    is_fresh, last_gain = True, np.inf
+    inverse, ridge, last_gain = None, _RIDGE, np.inf
     for _ in range(most_steps):
+        is_fresh = inverse is None
+        if inverse is None:
+            inverse = _positive_inverse(point.search_information(), ridge)
         step = inverse @ point.gradient
         gain = float(step @ point.gradient) / 2
         if gain < tolerance:
@@ -27,16 +29,14 @@ def maximise(
             break
         # Information costs more than a gradient: renew it only when far off and slow.
         if not is_fresh and gain > max(1.0, last_gain / 10):
-            inverse, is_fresh = _positive_inverse(point.search_information()), True
-            continue
-        moved = _line_search(evaluate, point, step, gain)
-        if moved is None and is_fresh:
-            return point, bool(gain < 1e-4)  # the objective's own rounding hides so small a gain
-        if moved is None:
-            inverse, is_fresh = _positive_inverse(point.search_information()), True
-            continue
-        _update_bfgs(inverse, moved.theta - point.theta, point.gradient - moved.gradient)
-        point, is_fresh, last_gain = moved, False, gain
+            inverse = None
+        elif moved := _line_search(evaluate, point, step, gain):
+            _update_bfgs(inverse, moved.theta - point.theta, point.gradient - moved.gradient)
+            point, ridge, last_gain = moved, max(ridge / 100, _RIDGE), gain
+        elif is_fresh and (gain < 1e-4 or ridge > 1):
+            return point, gain < 1e-4  # the objective's own rounding hides so small a gain
+        else:  # a nearly singular information misleads even when fresh, so lean on the gradient
+            inverse, ridge = None, max(100 * ridge, 1e-3) if is_fresh else ridge
     return point, False
 
 
@@ -53,12 +53,12 @@ def _line_search(
     return None
 
 
-def _positive_inverse(information: Floats) -> Floats:
+def _positive_inverse(information: Floats, ridge: float) -> Floats:
     """The inverse, with any negative curvature turned positive so that steps lead uphill."""
     scale = unit_scale(information)
     scales = scale * scale[:, None]
     scaled = information * scales
-    scaled.flat[:: len(scale) + 1] += _RIDGE
+    scaled.flat[:: len(scale) + 1] += ridge
     root, failed = lapack.dpotrf(scaled)
     if not failed:
         half = lapack.dtrtri(root)[0]

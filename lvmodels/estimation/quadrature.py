@@ -1,5 +1,6 @@
 """Grids for integrating over x ~ N(0, I), and the items' log-probabilities on them."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -42,17 +43,12 @@ class Grid:
 
 def node_counts(items: Items, slopes: Floats, reach: float = 1.0) -> tuple[int, ...]:
     """Nodes per dimension that resolve any posterior, on `reach` times the usual radius."""
-    most_information = np.ones(len(slopes))
-    if items.link == "logit":
-        # A category's log-probability curves by 1/4 with one finite cut, and by 1/2 with two.
-        most_information[items.ordinal] = 0.5
-        most_information[np.array(items.n_categories) == 2] = 0.3
-    n_dimensions = slopes.shape[1]
-    precision = 1 + most_information @ slopes**2
-    counts = 1 + 2 * _RADIUS[n_dimensions] * np.sqrt(precision) / _SPACING_IN_SDS[n_dimensions]
-    counts = np.clip(counts, 15, _MOST_NODES[n_dimensions]) * reach
-    multiple = NODE_BLOCK if n_dimensions == 1 else 2
-    return tuple(int(count) for count in np.ceil(counts / multiple) * multiple)
+    r = slopes.shape[1]
+    multiple, counts = NODE_BLOCK if r == 1 else 2, []
+    for information in (items.most_information @ slopes**2).tolist():
+        count = 1 + 2 * _RADIUS[r] * math.sqrt(1 + information) / _SPACING_IN_SDS[r]
+        counts.append(math.ceil(min(max(count, 15), _MOST_NODES[r]) * reach / multiple) * multiple)
+    return tuple(counts)
 
 
 @lru_cache(maxsize=32)

@@ -21,6 +21,10 @@ from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
+#: A tolerance that leaves estimates within their sampling error, which is all that tests on centred
+#: contributions need.
+ROUGH = 0.25
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -56,7 +60,7 @@ class Solution:
         """The contributions to a layout that frees more of the same model's parameters."""
         if layout is self.point.layout:
             return self.point.contributions()
-        return self.estimator.at(layout, layout.project(self.groups)).contributions()
+        return self.estimator.widened(self.point, layout).contributions()
 
 
 def solve(
@@ -72,8 +76,12 @@ def solve(
     try:
         with np.errstate(all="ignore"):  # trial steps may leave the parameter space
             method = _estimator_class(estimator, layout)(layout, responses)
+            if tolerance >= ROUGH:
+                method.coarsen()
             search = partial(_search, method, penalty, tolerance, most_steps)
-            point, converged = search(_first_point(method, layout) if start is None else method.at(layout, start))
+            point, converged = search(
+                _first_point(method, layout) if start is None else method.at(layout, start)
+            )
             if not converged and penalty is None and not point.runaway:
                 point, converged = _search_unmarked(method, search, point)
             if any(row.op == "~~" for row in layout.unit_anchors.values()):

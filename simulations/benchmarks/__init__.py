@@ -1,0 +1,1 @@
+"""Timings against the usual ways of doing the same jobs."""

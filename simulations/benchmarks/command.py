@@ -1,0 +1,56 @@
+"""`lvmodels benchmark`."""
+
+import os
+import platform
+from pathlib import Path
+from typing import Literal
+
+
+def benchmark(
+    suite: Literal["peers", "sampling", "scale", "features", "startup"] = "peers",
+    *,
+    only: str = "",
+    published_trees: int = 2000,
+    seed: int = 1,
+    out: Path | None = None,
+) -> None:
+    """Time lvmodels through its public interface, with a warm cache.
+
+    Parameters
+    ----------
+    suite
+        `peers`: each estimator, scorer and forest beside the peers that are installed. `sampling`:
+        against a hand-written PyMC model. `scale`: more cores, people, trees and covariates.
+        `features`: everything else, on a small and a large input. `startup`: cold and warm waits.
+    only
+        Run only the jobs whose title contains this.
+    published_trees
+        The size of the published forest; the paper grew 10,000.
+    seed
+        Seeds the data.
+    out
+        A CSV file for the table.
+    """
+    # Every package gets one core; peers in Rust and R read these when they start.
+    os.environ |= dict.fromkeys(
+        ("RAYON_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"
+    )
+    from threadpoolctl import threadpool_limits
+
+    from simulations.benchmarks import features, scale, side_by_side, startup
+
+    with threadpool_limits(1):
+        if suite == "sampling":
+            from simulations.benchmarks import sampling
+
+            table = sampling.compare(seed).reset_index()
+        elif suite == "peers":
+            table = side_by_side.compare(seed, published_trees, only)
+        else:
+            table = {"scale": scale, "features": features, "startup": startup}[suite].measure(
+                seed, only
+            )
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
+    if out:
+        table.to_csv(out, index=False)

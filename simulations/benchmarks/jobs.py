@@ -1,0 +1,199 @@
+"""The jobs that we are timed on beside peers, each with a yardstick for its answers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logsumexp
+
+import lvmodels as lv
+from forest import GrownForest, LVForest, LVTree
+from lvmodels.arrays import Floats
+from simulations import designs
+
+#: Named arrays: slopes and intercepts, scores, a chi-square, or people's leaves.
+type Answer = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    """`task` names what a peer must do with `data`; `ours` is timed, and `read` gives its answer.
+
+    `error` judges an answer, given ours; lower is better, and within `tolerance` is a tie.
+    """
+
+    title: str
+    task: str
+    target: float
+    data: pd.DataFrame
+    ours: Callable[[], Any]
+    read: Callable[[Any], Answer]
+    error: Callable[[Answer, Answer], float]
+    tolerance: float
+    syntax: str = ""
+    n_trees: int = 1
+
+
+def jobs(seed: int, published_trees: int) -> Iterator[Job]:
+    """Every job, on data drawn from this seed."""
+    yield from _forests(np.random.default_rng([seed, 1]), published_trees)
+    yield from _item_response(np.random.default_rng([seed, 2]))
+    yield from _factor_analysis()
+
+
+def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
+    survey = designs.simulation1(rng)
+    given = survey.papers_model, survey.covariates
+
+    def first_trees(grown: GrownForest) -> Answer:
+        leaves = np.zeros((min(grown.settings.n_trees, 200), len(survey.data)), int)
+        numbers = grown.space.numbers(survey.data)
+        for i, rows in grown.trees.members(range(len(grown.trees.leaves)), numbers):
+            trees = grown.trees.leaves[i].trees
+            leaves[np.ix_(trees[trees < len(leaves)], rows)] = i
+        return {"leaves": leaves}
+
+    def impurity(answer: Answer, _: Answer) -> float:
+        """The share of people outside their leaf's commonest true subgroup."""
+        tables = (
+            pd.crosstab(leaves, survey.subgroup) for leaves in np.atleast_2d(answer["leaves"])
+        )
+        return 1 - float(np.mean([table.max(axis=1).sum() for table in tables])) / len(survey.data)
+
+    quiet: dict[str, Any] = {"seed": 1, "progress": False}
+    for title, task, target, forest in (
+        (
+            "Published forest, per tree",
+            "random_tree",
+            2000,
+            LVForest.published(*given, n_trees=published_trees, **quiet),
+        ),
+        ("Default forest, per tree", "random_tree", 500, LVForest(*given, **quiet)),
+        ("One tree over 30 covariates", "tree", 1000, LVTree(*given, **quiet)),
+    ):
+
+        def grow_and_score(forest: LVForest = forest) -> GrownForest:
+            grown = forest.fit(survey.data)
+            grown.scores()
+            return grown
+
+        # The peer has time for only a few trees, which say no more than this about its accuracy.
+        yield Job(
+            title,
+            task,
+            target,
+            survey.data,
+            grow_and_score,
+            first_trees,
+            impurity,
+            0.05,
+            survey.model.syntax,
+            forest.n_trees,
+        )
+
+
+def _item_response(rng: np.random.Generator) -> Iterator[Job]:
+    group = np.arange(4800) % 5
+    means, sds = np.r_[0, rng.uniform(-1, 1, 4)], np.r_[1, rng.uniform(0.7, 1.4, 4)]
+    pooled = _logit_answers(rng.normal(means[group], sds[group]), 15, 2, rng)
+    binary = _logit_answers(rng.normal(size=4800), 15, 2, rng)
+    trait = rng.normal(size=50_000)
+    graded = _logit_answers(trait, 20, 5, rng)
+
+    def fitting(title: str, task: str, target: int, data: pd.DataFrame) -> Job:
+        by_group = "group" in data
+        model = lv.grm(
+            data.columns.drop("group", errors="ignore"), group="group" if by_group else None
+        )
+
+        def fit() -> lv.Fit:
+            found = model.fit(data)
+            _ = by_group or found.parameters
+            return found
+
+        return Job(
+            title,
+            task,
+            target,
+            data,
+            fit,
+            _item_parameters,
+            lambda answer, _: _deviance(answer, data) / 2,
+            0.01,
+        )
+
+    yield fitting("Five-group 2PL, 4,800 x 15", "multigroup", 10, pooled.assign(group=group))
+    yield fitting("2PL with SEs, 4,800 x 15", "twopl", 2, binary)
+    yield fitting("Graded with SEs, 50,000 x 20", "graded", 5, graded)
+    fit = lv.grm(graded.columns).fit(graded)
+    yield Job(
+        "Its EAP scores", "eap", 2, graded, lambda: fit.scores(graded), lambda s: {"scores": s["theta"]},
+        lambda answer, _: float(np.sqrt(np.mean((np.ravel(answer["scores"]) - trait) ** 2))), 1e-4,
+    )  # fmt: skip
+
+
+def _factor_analysis() -> Iterator[Job]:
+    scales = lv.datasets.BFI_SCALES
+    syntax = "\n".join(f"{factor} =~ {' + '.join(items)}" for factor, items in scales.items())
+    numeric, ordinal = lv.Model(syntax), lv.Model(syntax, ordered=True)
+    data = lv.datasets.bfi()[list(numeric.items)].dropna().astype(int)
+
+    def fitting(title: str, task: str, target: int, model: lv.Model) -> Job:
+        def fit() -> pd.Series:
+            found = model.fit(data)
+            _ = found.parameters
+            return found.measures
+
+        return Job(
+            title, task, target, data, fit, lambda measures: {"chisq": measures["chisq_unscaled"]},
+            lambda answer, _: float(np.squeeze(answer["chisq"])), 0.5, syntax,
+        )  # fmt: skip
+
+    yield fitting("Five-factor CFA of the bfi, ML", "cfa", 3, numeric)
+    yield fitting("The same, WLSMV", "wlsmv", 5, ordinal)
+    fit = ordinal.fit(data)
+    yield Job(
+        "Its MAP scores", "map", 200, data, lambda: fit.scores(data, "map"), lambda s: {"scores": s[list(scales)]},
+        lambda answer, ours: float(np.abs(np.subtract(answer["scores"], ours["scores"].to_numpy())).max(axis=None)),
+        0.005, syntax,
+    )  # fmt: skip
+
+
+def _logit_answers(
+    trait: Floats, n_items: int, n_categories: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    response = np.outer(trait, rng.uniform(0.8, 2, n_items)) + rng.logistic(
+        size=(len(trait), n_items)
+    )
+    steps = 1.3 * (np.arange(1, n_categories) - n_categories / 2)
+    thresholds = steps + rng.uniform(-1.5, 1.5, (n_items, 1))
+    return pd.DataFrame((response[:, :, None] > thresholds).sum(axis=2)).add_prefix("y")
+
+
+def _item_parameters(fit: lv.Fit) -> Answer:
+    items, traits = fit.calibration.groups[0], fit.calibration.distributions
+    return {
+        "slopes": items.loadings[:, 0],
+        "intercepts": -items.thresholds,
+        "means": [trait.mean[0] for trait in traits],
+        "variances": [trait.cov[0, 0] for trait in traits],
+    }
+
+
+def _deviance(answer: Answer, data: pd.DataFrame) -> float:
+    """-2 log-likelihood of anyone's estimates, on 161 nodes and with none of our own code."""
+    nodes = np.linspace(-8, 8, 161)
+    log_weights = -(nodes**2) / 2 - logsumexp(-(nodes**2) / 2)
+    slopes = np.ravel(answer["slopes"])
+    intercepts = np.reshape(answer["intercepts"], (len(slopes), -1))
+    total = 0.0
+    for g, rows in data.groupby(data.get("group", np.zeros(len(data), int))):
+        trait = answer.get("means", [0])[g] + np.sqrt(answer.get("variances", [1])[g]) * nodes
+        joint = np.tile(log_weights, (len(rows), 1))
+        for slope, own, item in zip(slopes, intercepts, data.columns, strict=False):
+            above = expit(np.r_[np.inf, own, -np.inf][:, None] + slope * trait)
+            joint += np.log(-np.diff(above, axis=0).clip(max=-1e-300))[rows[item]]
+        total -= 2 * logsumexp(joint, axis=1).sum()
+    return total

@@ -1,0 +1,79 @@
+# Times one job in R: reads data.csv and model.txt, and writes answer.json.
+task <- commandArgs(trailingOnly = TRUE)[1]
+data <- read.csv("data.csv")
+syntax <- paste(readLines("model.txt"), collapse = "\n")
+set.seed(1)
+
+# The shortest of up to nine runs within about two seconds, as on the Python side.
+timed <- function(job, read) {
+  times <- c()
+  while (length(times) < 9 && sum(times) < 2) {
+    times <- c(times, system.time(result <- job())[["elapsed"]])
+  }
+  c(list(seconds = min(times)), read(result))
+}
+
+item_parameters <- function(items) list(
+  slopes = unname(items[, "a1"]),
+  intercepts = unname(items[, startsWith(colnames(items), "d"), drop = FALSE])
+)
+
+item_response <- function() {
+  library(mirt)
+  if (task == "multigroup") {
+    return(timed(
+      function() multipleGroup(
+        data[names(data) != "group"], 1, group = factor(data$group), verbose = FALSE,
+        invariance = c("slopes", "intercepts", "free_means", "free_var")
+      ),
+      function(fit) {
+        groups <- unname(coef(fit, simplify = TRUE))
+        c(item_parameters(groups[[1]]$items), list(
+          means = sapply(groups, function(g) g$means[[1]]),
+          variances = sapply(groups, function(g) g$cov[[1]])
+        ))
+      }
+    ))
+  }
+  if (task == "eap") {
+    fit <- mirt(data, 1, verbose = FALSE)
+    return(timed(function() fscores(fit, full.scores.SE = TRUE), function(s) list(scores = s[, 1])))
+  }
+  timed(
+    function() mirt(data, 1, SE = TRUE, verbose = FALSE),
+    function(fit) item_parameters(coef(fit, simplify = TRUE)$items)
+  )
+}
+
+factor_analysis <- function() {
+  library(lavaan)
+  fit <- function() {
+    if (task == "cfa") cfa(syntax, data) else cfa(syntax, data, ordered = TRUE, parameterization = "theta")
+  }
+  if (task != "map") {
+    return(timed(fit, function(fit) list(chisq = fitMeasures(fit, "chisq")[[1]])))
+  }
+  fitted <- fit()
+  timed(function() lavPredict(fitted), function(scores) list(scores = unname(unclass(scores))))
+}
+
+trees <- function() {
+  library(lavaan)
+  library(semtree)
+  for (name in names(data)) {
+    if (startsWith(name, "cat")) data[[name]] <- factor(data[[name]])
+    if (startsWith(name, "ord")) data[[name]] <- ordered(data[[name]])
+  }
+  model <- cfa(syntax, data, meanstructure = TRUE)
+  control <- semtree_control(
+    method = "score", min.N = 400, min.bucket = 200, progress.bar = FALSE,
+    bonferroni = task == "tree", mtry = if (task == "tree") NA else 2
+  )
+  n_trees <- if (task == "tree") 1 else 6
+  seconds <- system.time(grown <- replicate(n_trees, semtree(model, data, control), FALSE))
+  list(seconds = seconds[["elapsed"]] / n_trees, leaves = lapply(grown, traverse, dataset = data))
+}
+
+traverse <- function(tree, dataset) semtree:::traverse(tree, dataset)
+run <- switch(task, tree = , random_tree = trees, cfa = , wlsmv = , map = factor_analysis, item_response)
+jsonlite::write_json(run(), "answer.json", auto_unbox = TRUE, digits = NA)

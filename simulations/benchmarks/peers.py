@@ -1,0 +1,116 @@
+"""The same jobs in other packages, with their default settings. None is a dependency."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib import import_module
+from importlib.resources import as_file, files
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from simulations.benchmarks.jobs import Answer, Job
+from simulations.benchmarks.timing import best_time
+
+_R_PACKAGES = {
+    "semtree": ("random_tree", "tree"),
+    "mirt": ("multigroup", "twopl", "graded", "eap"),
+    "lavaan": ("cfa", "wlsmv", "map"),
+}
+_r_results: dict[str, dict[str, Any]] = {}
+
+
+def timed(job: Job) -> Iterator[tuple[str, float, Answer]]:
+    """Each installed peer that can do the job: its name, seconds (per tree) and answer."""
+    for package, run in {"mirt": _mirt, "girth": _girth, "semopy": _semopy}.items():
+        if find_spec(package) and (found := run(import_module(package), job)):
+            call, read = found
+            seconds, result = best_time(call, warm_up=False)
+            yield f"{package} (Python)", seconds, read(result)
+    for package, tasks in _R_PACKAGES.items():
+        if job.task in tasks and _has_r_package(package):
+            if job.task not in _r_results:
+                _r_results[job.task] = _run_r(job)
+            yield f"{package} (R)", _r_results[job.task]["seconds"], _r_results[job.task]
+
+
+type _Run = tuple[Callable[[], Any], Callable[[Any], Answer]] | None
+
+
+def _from_locations(slopes: Any, locations: Any) -> Answer:
+    slopes = np.ravel(slopes)
+    return {
+        "slopes": slopes,
+        "intercepts": -slopes[:, None] * np.reshape(locations, (len(slopes), -1)),
+    }
+
+
+def _mirt(mirt: Any, job: Job) -> _Run:
+    answers = job.data.drop(columns="group", errors="ignore").to_numpy
+
+    def items(model: Any) -> Answer:
+        found = model.parameters
+        return _from_locations(
+            found["discrimination"], found.get("difficulty", found.get("thresholds"))
+        )
+
+    def groups(result: Any) -> Answer:
+        traits = result.latent_distributions
+        means, variances = [t.mean[0] for t in traits], [t.cov[0, 0] for t in traits]
+        return items(result.model.get_group_model(0)) | {"means": means, "variances": variances}
+
+    if job.task == "multigroup":
+        fit = import_module("mirt.multigroup").fit_multigroup
+        return lambda: fit(answers(), job.data["group"].to_numpy(), invariance="scalar"), groups
+    if job.task in ("twopl", "graded"):
+        family = "2PL" if job.task == "twopl" else "GRM"
+        return lambda: mirt.fit_mirt(answers(), family), lambda result: items(result.model)
+    if job.task == "eap":
+        fitted = mirt.fit_mirt(answers(), "GRM", compute_standard_errors=False)
+        return lambda: mirt.fscores(fitted, answers()), lambda result: {"scores": result.theta}
+    return None
+
+
+def _girth(girth: Any, job: Job) -> _Run:
+    """It gives no standard errors, so its job is the smaller."""
+    fit = {"twopl": girth.twopl_mml, "graded": girth.grm_mml}.get(job.task)
+    if fit is None:
+        return None
+    return lambda: fit(job.data.to_numpy().T), lambda r: _from_locations(
+        r["Discrimination"], r["Difficulty"]
+    )
+
+
+def _semopy(semopy: Any, job: Job) -> _Run:
+    def fit() -> Any:
+        model = semopy.Model(job.syntax)
+        result = model.fit(job.data)
+        model.inspect()
+        return result
+
+    return (
+        (fit, lambda result: {"chisq": len(job.data) * result.fun}) if job.task == "cfa" else None
+    )
+
+
+@cache
+def _has_r_package(package: str) -> bool:
+    command = ["Rscript", "-e", f"library(jsonlite); library({package})"]
+    return (
+        bool(shutil.which("Rscript"))
+        and subprocess.run(command, capture_output=True).returncode == 0
+    )
+
+
+def _run_r(job: Job) -> dict[str, Any]:
+    with TemporaryDirectory() as name, as_file(files(__package__) / "peers.R") as script:
+        folder = Path(name)
+        job.data.to_csv(folder / "data.csv", index=False)
+        (folder / "model.txt").write_text(job.syntax + "\n")
+        subprocess.run(["Rscript", script, job.task], cwd=folder, check=True, capture_output=True)
+        return json.loads((folder / "answer.json").read_text())

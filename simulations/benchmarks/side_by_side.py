@@ -1,0 +1,35 @@
+"""Our time and accuracy beside each installed peer's, in one run on one core."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from simulations.benchmarks import peers
+from simulations.benchmarks.jobs import Job, jobs
+from simulations.benchmarks.timing import best_time
+
+
+def compare(seed: int, published_trees: int, only: str) -> pd.DataFrame:
+    """A row per job and package. `excess_error` is a peer's error less ours."""
+    chosen = (job for job in jobs(seed, published_trees) if only.lower() in job.title.lower())
+    return pd.DataFrame(row for job in chosen for row in _rows(job))
+
+
+def _rows(job: Job) -> Iterator[dict[str, Any]]:
+    seconds, result = best_time(job.ours, warm_up=job.n_trees == 1)
+    seconds, ours = seconds / job.n_trees, job.read(result)
+    yield {"job": job.title, "package": "lvmodels", "seconds": seconds}
+    for package, their_seconds, theirs in peers.timed(job):
+        excess = job.error(theirs, ours) - job.error(ours, ours)
+        yield {
+            "job": job.title,
+            "package": package,
+            "seconds": their_seconds,
+            "ratio": their_seconds / seconds,
+            "target": job.target,
+            "excess_error": excess,
+            "as_accurate": abs(excess) <= job.tolerance
+            if job.task == "map"
+            else excess >= -job.tolerance,
+        }

@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+from forest import LVForest
+from simulations import designs
+
+
+@pytest.fixture(scope="session")
+def biased():
+    """Real differences by group and age, and item 1 biased by group."""
+    return designs.group_gap(np.random.default_rng(11), biased=(0,))
+
+
+@pytest.fixture(scope="session")
+def grown(biased):
+    return LVForest(biased.model, biased.covariates, n_trees=50, seed=1).fit(biased.data)

@@ -1,0 +1,135 @@
+"""One scale for all leaves, and a score for everyone who answered."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lvmodels as lv
+from forest import LVForest, LVTree
+from simulations import designs
+
+
+def gap(scores, survey):
+    by_group = pd.Series(np.asarray(scores)).groupby(survey.data["group"].to_numpy()).mean()
+    return (by_group[1] - by_group[0]) / np.std(scores)
+
+
+def test_bias_on_the_marker_does_not_leak_into_the_group_gap(grown, biased):
+    clean = designs.group_gap(np.random.default_rng(11))
+    unbiased = LVForest(clean.model, clean.covariates, n_trees=50, seed=1).fit(clean.data)
+    moved = [
+        gap(a.scores()["eta"], biased) - gap(b.scores()["eta"], clean)
+        for a, b in ((grown, unbiased), (grown.root, unbiased.root))
+    ]
+    assert abs(moved[0]) < 0.03 and moved[1] > 0.08
+    assert grown.link.table.query("not supports")["indicator"].tolist() == ["y1"]
+    assert grown.link.is_trusted("eta")
+
+
+def test_anchors_are_obeyed_even_when_biased(biased):
+    def gap_with(anchors):
+        return gap(
+            LVTree(biased.model, ["group"], anchors=anchors).fit(biased.data).scores()["eta"],
+            biased,
+        )
+
+    assert gap_with(["y3", "y5"]) == pytest.approx(gap(biased.trait, biased), abs=0.08)
+    assert gap_with(["y1"]) > 0.9
+    own_anchor = LVTree(biased.papers_model, ["group"]).fit(biased.data)
+    assert gap(own_anchor.scores()["eta"], biased) > 0.9 and "own anchor" in own_anchor.summary()
+
+
+def test_the_summary_says_when_too_few_items_agree():
+    survey = designs.simulation2(np.random.default_rng(0))
+    grown = LVForest(survey.model, survey.covariates, n_trees=10, seed=1).fit(survey.data)
+    assert not grown.link.is_trusted("eta") and "Too few items agree" in " ".join(
+        grown.summary().split()
+    )
+
+
+@pytest.mark.parametrize("std_lv", [False, True])
+def test_signs_stay_consistent_when_the_first_item_flips_in_one_leaf(biased, std_lv):
+    flipped = biased.data["y1"].where(biased.data["age"] > 35, 6 - biased.data["y1"])
+    tree = LVTree(biased.model.replace(std_lv=std_lv), ["age"]).fit(biased.data.assign(y1=flipped))
+    young = (biased.data["age"] <= 35).to_numpy()
+    assert np.corrcoef(tree.scores()["eta"][young], biased.trait[young])[0, 1] > 0.88
+
+
+def test_a_second_order_factor_is_linked_through_its_first_order_ones():
+    rng, n = np.random.default_rng(0), 3000
+    group = np.arange(n) % 2
+    general = rng.normal(size=n) + group
+    answers = np.repeat(general[:, None] + 0.6 * rng.normal(size=(n, 3)), 4, 1) + rng.normal(
+        size=(n, 12)
+    )
+    answers[:, 0] += 2 * group
+    data = pd.DataFrame(answers).add_prefix("x").assign(group=group)
+    lines = [f"f{k} =~ " + " + ".join(f"x{4 * k + j}" for j in range(4)) for k in range(3)]
+    scores = (
+        LVTree(lv.Model("\n".join([*lines, "g =~ f0 + f1 + f2"])), ["group"]).fit(data).scores()
+    )
+    gaps = (
+        scores[["f0", "f1", "g"]].groupby(group).mean().diff().iloc[1]
+        / scores[["f0", "f1", "g"]].std()
+    )
+    np.testing.assert_allclose(gaps, [0.86, 0.86, 1.0], atol=0.1)
+
+
+def test_new_rows_score_as_they_would_in_any_batch(grown, biased):
+    everyone = grown.scores()
+    shuffled = biased.data.sample(50, random_state=0)
+    pd.testing.assert_frame_equal(grown.scores(shuffled), everyone.loc[shuffled.index], atol=1e-9)
+    pd.testing.assert_frame_equal(
+        grown.scores(biased.data.iloc[[7]]), everyone.iloc[[7]], atol=1e-9
+    )
+    assert grown.scores(biased.data.iloc[:0]).empty
+
+
+def test_unseen_levels_and_gaps_are_scored_but_blank_rows_are_not(grown, biased):
+    new = biased.data.iloc[:3].astype(
+        {"group": object, "age": float} | dict.fromkeys(biased.items, float)
+    )
+    new.loc[0, "group"], new.loc[1, "age"], new.loc[2, biased.items] = "new", np.nan, np.nan
+    scores = grown.scores(new)
+    assert scores["eta"].notna().tolist() == [True, True, False] and scores.at[2, "basis"] == "none"
+
+
+def test_a_category_that_a_leaf_never_saw_can_be_scored(biased):
+    data = biased.data.assign(
+        y3=biased.data["y3"].mask((biased.data["group"] == 0) & (biased.data["y3"] == 5), 4)
+    )
+    tree = LVTree(biased.model, ["group"]).fit(data)
+    person = data.iloc[[0, 0]].assign(y3=[4, 5])
+    assert (
+        "failed" not in set(tree.leaves["verdict"])
+        and tree.scores(person)["eta"].diff().iloc[1] > 0
+    )
+
+
+def test_a_common_prior_shrinks_the_gap_and_intervals_cover(grown, biased):
+    own, fixed, wide = (grown.scores(prior=prior) for prior in ("group", "fixed", (0, 10)))
+    assert gap(fixed["eta"], biased) < gap(own["eta"], biased) - 0.04
+    assert wide["eta"].std() > fixed["eta"].std()
+    pd.testing.assert_frame_equal(grown.scores(prior="pooled"), fixed)
+    trait = (
+        (biased.trait - biased.trait.mean())
+        / biased.trait.std()
+        * np.sqrt(grown.root.calibration.distributions[0].cov[0, 0])
+    )
+    assert ((own["eta"] - trait).abs() < 1.645 * own["eta_se"]).mean() == pytest.approx(
+        0.9, abs=0.03
+    )
+
+
+@pytest.mark.parametrize("scale", lv.datasets.BFI_SCALES)
+def test_everyone_in_the_bfi_is_scored_and_the_summary_says_how(scale):
+    model = lv.Model(f"f =~ {' + '.join(lv.datasets.BFI_SCALES[scale])}", ordered=True)
+    forest = LVForest(model, ["age", "gender", "education"], n_trees=30, seed=1, rmsea=0.08)
+    grown = forest.fit(lv.datasets.bfi())
+    scores = grown.scores()
+    relevant = {row for leaf in grown.subgroups.index for row in grown.members(leaf).index}
+    assert np.isfinite(scores[["f", "f_se"]]).all(axis=None)
+    assert set(scores.index[scores["basis"] == "relevant"]) == relevant
+    assert (
+        f"{len(relevant):,} ({len(relevant) / 2800:.1%}) in a relevant subgroup" in grown.summary()
+    )
