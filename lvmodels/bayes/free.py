@@ -46,8 +46,9 @@ def places(layout: Layout) -> dict[str, Ints]:
     return {name: np.flatnonzero(kinds == name) for name in DIMS if name in kinds}
 
 
-def free_draws(layout: Layout, posterior: xr.DataTree) -> Floats:
+def free_draws(layout: Layout, idata: xr.DataTree) -> Floats:
     """Chains x draws x free parameters."""
+    posterior = idata.children["posterior"]
     theta = np.empty((posterior.sizes["chain"], posterior.sizes["draw"], layout.n_free))
     for name, at in places(layout).items():
         if name not in posterior or posterior[name].shape[2:] != at.shape:

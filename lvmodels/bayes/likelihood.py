@@ -75,7 +75,7 @@ def observe_given_latent(layout: Layout, theta: Any, sample: Responses) -> None:
         lower, upper = (predictor - b[group[:, None], rows] for b in _row_bounds(items, cuts))
         found = cells.category_logp(items.link, lower, upper)
         if not items.ordinal.all():
-            terms = (cells.numeric_coefficient(lower, upper, k) * values**k for k in range(3))
+            terms = (cells.numeric_coefficient(lower, upper, k) * values**k for k in np.arange(3))
             found = pt.switch(items.ordinal, found, sum(terms))
         return (found * answered).sum(axis=1)
 

@@ -39,7 +39,7 @@ def person_fit(people: pd.DataFrame) -> Figure:
     """The p-values' histogram, against the height it would have if they were uniform."""
     figure, (ax,) = style.panels(1, (4.6, 2.8))
     p = people["pvalue"].dropna()
-    ax.hist(p, np.linspace(0, 1, 21), color=style.colour(0), edgecolor="white")
+    ax.hist(p, 20, (0, 1), color=style.colour(0), edgecolor="white")
     ax.axhline(len(p) / 20, color=style.GREY, linestyle="--", linewidth=1)
     ax.set(title="Person fit", xlabel="Posterior predictive p-value", ylabel="People")
     return figure
@@ -87,5 +87,5 @@ def _intervals(ax: Axes, x: np.ndarray, table: pd.DataFrame) -> dict[str, object
     return {
         "90% predicted": ax.vlines(x, table["lower"], table["upper"], "#c3c8d0", linewidth=3),
         "Observed": ax.scatter(x[inside], observed[inside], 12, style.colour(0), zorder=3),
-        "Outside": ax.scatter(x[~inside], observed[~inside], 14, style.colour(1), "D", zorder=3),
+        "Outside": ax.scatter(x[~inside], observed[~inside], 14, style.colour(1), zorder=3),
     }

@@ -50,9 +50,7 @@ class Posterior:
     def of(cls, model: "Model", problem: Problem, idata: xr.DataTree) -> "Posterior":
         """Wrap the draws of a prepared problem."""
         sizes = np.bincount(problem.sample.group, minlength=problem.layout.n_groups).astype(float)
-        return cls(
-            model, problem, free.free_draws(problem.layout, idata["posterior"]), sizes, idata
-        )
+        return cls(model, problem, free.free_draws(problem.layout, idata), sizes, idata)
 
     @classmethod
     def from_idata(cls, model: "Model", data: pd.DataFrame, idata: xr.DataTree) -> "Posterior":
@@ -67,7 +65,7 @@ class Posterior:
     @property
     def divergences(self) -> int:
         """The number of divergent transitions after tuning."""
-        stats = self.idata.children.get("sample_stats", {})
+        stats: Any = self.idata.children.get("sample_stats", {})
         return int(stats["diverging"].sum()) if "diverging" in stats else 0
 
     @property
@@ -226,7 +224,7 @@ class Posterior:
         return az.loo(self.idata, var_name="answers", **options)
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
-        """Write the posterior to a file that `lvmodels.load` reads; without the rows unless asked."""
+        """Write the draws to a file that `lvmodels.load` reads; without the rows unless asked."""
         from lvmodels.saving.posteriors import save_posterior
 
         save_posterior(self, path, include_data)

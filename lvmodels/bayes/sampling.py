@@ -74,7 +74,7 @@ def sample(
         if nodes is not None or not counts:
             break
         # In a small sample the posterior can reach far steeper items than the grid was sized for.
-        theta = free.free_draws(problem.layout, idata["posterior"]).reshape(chains * draws, -1)
+        theta = free.free_draws(problem.layout, idata).reshape(chains * draws, -1)
         needs = [needed_nodes(problem.layout, draw) for draw in theta[:: 1 + len(theta) // 50]]
         wanted = np.quantile(needs, 0.9, axis=0, method="higher").tolist()
         if (np.divide(wanted, counts) <= _COARSEST).all():
