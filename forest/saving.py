@@ -1,0 +1,210 @@
+"""A forest as a file: the fit to everyone, and tables of its distinct nodes, splits and leaves."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from forest.estimators import LVForest, LVTree
+from forest.grown import GrownForest
+from forest.linking import Link
+from forest.records import Cut, Leaf, LeafFit, Node, Split, Trees
+from forest.rules import Condition, CovariateSpace, narrowed
+from forest.settings import Settings
+from lvmodels.data.covariates import Covariate
+from lvmodels.errors import DataError
+from lvmodels.estimation.base import ChiSquare
+from lvmodels.model import Model
+from lvmodels.saving.archive import Record, reading, writing
+from lvmodels.saving.fits import read_fit, write_fit
+from lvmodels.saving.problems import write_used_rows
+from lvmodels.saving.values import decode_labels, decode_numbers, encode_labels, encode_numbers
+
+_TEST_FIELDS = ("name", "unscaled", "df", "n", "n_groups", "scaling", "shift")
+
+
+def save_forest(grown: GrownForest, path: str | Path, include_data: bool = False) -> None:
+    """See `GrownForest.save`."""
+    trees, link = grown.trees, grown.link
+    tables = {
+        "nodes": map(_node_record, trees.nodes),
+        "splits": map(_split_record, trees.splits),
+        "leaves": map(_leaf_record, trees.leaves, link.shifts, link.scales),
+        "link": link.table.to_dict("records"),
+    }
+    with writing(path, "forest") as archive:
+        write_fit(archive, grown.root)
+        archive["forest.json"] = {
+            "single_tree": isinstance(grown.settings, LVTree),
+            "settings": _settings_record(grown.settings),
+            "covariates": _covariate_records(grown.space),
+            "overview": encode_numbers(grown.overview),
+        }
+        for name, records in tables.items():
+            archive[f"{name}.parquet"] = pa.Table.from_pylist(list(records))
+        if include_data:
+            write_used_rows(archive, grown.root.problem, grown.space.names)
+
+
+def load_forest(path: str | Path) -> GrownForest:
+    """See `LVForest.load`."""
+    with reading(path) as archive:
+        if archive.kind != "forest":
+            raise DataError(f"It holds a {archive.kind}, not a forest. Use lvmodels.load.")
+        saved, root = archive["forest.json"], read_fit(archive)
+        nodes, splits, leaves, indicators = (
+            archive[f"{name}.parquet"].to_pylist() for name in ("nodes", "splits", "leaves", "link")
+        )
+        grown = GrownForest(
+            settings=_settings(saved, root.model),
+            root=root,
+            space=_space(saved["covariates"]),
+            trees=Trees(
+                nodes=_nodes(nodes), splits=[*map(_split, splits)], leaves=[*map(_leaf, leaves)]
+            ),
+            link=Link(
+                shifts=np.array([leaf["shifts"] for leaf in leaves]),
+                scales=np.array([leaf["scales"] for leaf in leaves]),
+                table=pd.DataFrame(indicators),
+            ),
+        )
+        grown.overview = decode_numbers(saved["overview"])
+        return grown
+
+
+def _settings_record(settings: Settings) -> Record:
+    names = [field.name for field in fields(Settings) if field.name not in ("model", "covariates")]
+    saved = {name: getattr(settings, name) for name in names}
+    if settings.priors:
+        saved["priors"] = {name: list(prior) for name, prior in settings.priors.items()}
+    if not isinstance(settings.parameters, str):
+        saved["parameters"] = list(settings.parameters)
+    return saved
+
+
+def _settings(saved: Record, model: Model) -> Settings:
+    options = saved["settings"]
+    if options["priors"]:
+        options["priors"] = {name: tuple(prior) for name, prior in options["priors"].items()}
+    names = [covariate["name"] for covariate in saved["covariates"]]
+    return (LVTree if saved["single_tree"] else LVForest)(model, names, **options)
+
+
+def _covariate_records(space: CovariateSpace) -> list[Record]:
+    return [
+        {
+            "name": covariate.name,
+            "kind": covariate.kind,
+            "labels": encode_labels(covariate.labels),
+            "typical": space.typical[c],
+            "had_missing": space.had_missing[c],
+        }
+        for c, covariate in enumerate(space.covariates)
+    ]
+
+
+def _space(saved: list[Record]) -> CovariateSpace:
+    return CovariateSpace(
+        covariates=[Covariate(c["name"], c["kind"], decode_labels(c["labels"])) for c in saved],
+        typical=[covariate["typical"] for covariate in saved],
+        had_missing=[covariate["had_missing"] for covariate in saved],
+    )
+
+
+def _condition_record(condition: Condition) -> Record:
+    return {
+        "covariate": int(condition.covariate),
+        "low": float(condition.low),
+        "high": float(condition.high),
+        "missing": bool(condition.missing),
+        "levels": condition.levels,
+    }
+
+
+def _condition(saved: Record) -> Condition:
+    return Condition(
+        covariate=saved["covariate"],
+        low=saved["low"],
+        high=saved["high"],
+        missing=saved["missing"],
+        levels=None if saved["levels"] is None else tuple(saved["levels"]),
+    )
+
+
+def _node_record(node: Node) -> Record:
+    condition = node.condition and _condition_record(node.condition)
+    return {"n": node.n, "parent": node.parent, "condition": condition}
+
+
+def _nodes(saved: list[Record]) -> list[Node]:
+    """A node's rule is its parent's and one more condition; parents come first."""
+    nodes = [Node(rule=(), n=saved[0]["n"])]
+    for own in saved[1:]:
+        condition = _condition(own["condition"])
+        rule = narrowed(nodes[own["parent"]].rule, condition)
+        nodes.append(Node(rule=rule, n=own["n"], parent=own["parent"], condition=condition))
+    return nodes
+
+
+def _split_record(split: Split) -> Record:
+    return {
+        "node": split.node,
+        "children": split.children,
+        "left": _condition_record(split.cut.left),
+        "right": _condition_record(split.cut.right),
+        "log_pvalue": float(split.cut.log_pvalue),
+        "gain": float(split.cut.gain),
+        "drivers": split.cut.drivers,
+        "trees": split.trees.astype(np.int32),
+    }
+
+
+def _split(saved: Record) -> Split:
+    cut = Cut(
+        left=_condition(saved["left"]),
+        right=_condition(saved["right"]),
+        log_pvalue=saved["log_pvalue"],
+        gain=saved["gain"],
+        drivers=tuple(saved["drivers"]),
+    )
+    left, right = saved["children"]
+    return Split(
+        node=saved["node"], cut=cut, children=(left, right), trees=np.array(saved["trees"])
+    )
+
+
+def _leaf_record(leaf: Leaf, shifts: np.ndarray, scales: np.ndarray) -> Record:
+    fit = leaf.fit
+    return {
+        "node": leaf.node,
+        "trees": leaf.trees.astype(np.int32),
+        "verdict": fit.verdict,
+        "detail": fit.detail,
+        "estimates": fit.theta,
+        "answers": None if fit.answers is None else fit.answers.tolist(),
+        "stability_pvalue": float(fit.pvalue),
+        "confidence": float(fit.confidence),
+        "test": fit.test and {name: getattr(fit.test, name) for name in _TEST_FIELDS},
+        "shifts": shifts,
+        "scales": scales,
+    }
+
+
+def _leaf(saved: Record) -> Leaf:
+    fit = LeafFit(
+        verdict=saved["verdict"],
+        detail=saved["detail"],
+        theta=_array(saved["estimates"]),
+        answers=_array(saved["answers"]),
+        pvalue=saved["stability_pvalue"],
+        test=saved["test"] and ChiSquare(**saved["test"]),
+        confidence=saved["confidence"],
+    )
+    return Leaf(node=saved["node"], fit=fit, trees=np.array(saved["trees"]))
+
+
+def _array(numbers: Any) -> np.ndarray | None:
+    return None if numbers is None else np.array(numbers, float)
