@@ -160,6 +160,11 @@ class GrownForest:
     def __repr__(self) -> str:
         return f"<GrownForest of {summary.headline(self)}>"
 
+    def _repr_html_(self) -> str:
+        from forest.report import forest_display
+
+        return forest_display(self)
+
     def members(self, leaf: int, data: pd.DataFrame | None = None) -> pd.DataFrame:
         """The rows that meet the rule of a leaf, which is an index of `subgroups` or `leaves`."""
         if leaf not in self.leaves.index:

@@ -124,6 +124,11 @@ class Fit:
     def __repr__(self) -> str:
         return f"<Fit of {summary.headline(self)}>"
 
+    def _repr_html_(self) -> str:
+        from lvmodels.reporting.fit_report import fit_display
+
+        return fit_display(self)
+
     def summary(self, method: str = "eap", prior: Prior = "fixed") -> str:
         """What was done, fit, items, groups and parameters as text, for `scores` made this way."""
         return summary.summary(self, method, prior)

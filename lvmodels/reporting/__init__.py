@@ -1,0 +1,1 @@
+"""Self-contained HTML reports, and the display of results in notebooks."""

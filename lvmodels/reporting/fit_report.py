@@ -1,0 +1,92 @@
+"""A fit as a report and in a notebook."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lvmodels.analysis import summary
+from lvmodels.errors import FitError, LVError
+from lvmodels.reporting.pages import render, write_page
+from lvmodels.scoring.priors import Prior
+
+if TYPE_CHECKING:
+    from lvmodels.fit import Fit
+
+_PACKAGE = "lvmodels.reporting"
+_MOST_ITEM_PLOTS = 24
+_MOST_RESIDUALS = 8
+
+
+def write_fit_report(
+    fit: "Fit", path: str | Path, method: str = "eap", prior: Prior = "fixed"
+) -> None:
+    """See `Fit.report`. It describes the scores that `method` and `prior` give."""
+    write_page(
+        path, _PACKAGE, "fit.html", **_tables(fit, method, prior), **_differences(fit),
+        residuals=_largest_residuals(fit), plots=_plots(fit, method, prior),
+    )  # fmt: skip
+
+
+def fit_display(fit: "Fit") -> str:
+    """The summary as HTML for a notebook."""
+    return render(_PACKAGE, "fit_display.html", **_tables(fit, "eap", "fixed"))
+
+
+def measurement(fit: "Fit") -> dict[str, Any]:
+    """What every report says of the model and its items."""
+    return {
+        "model": fit.model,
+        "item_table": summary.item_table(fit.calibration).reset_index(),
+        "directions": summary.directions(fit.calibration),
+    }
+
+
+def _tables(fit: "Fit", method: str, prior: Prior) -> dict[str, Any]:
+    grouped = fit.problem.codebook.n_groups > 1
+    return measurement(fit) | {
+        "fit": fit,
+        "headline": summary.headline(fit),
+        "facts": summary.facts(fit, method, prior),
+        "parameters": summary.parameter_table(fit),
+        "groups": summary.group_table(fit, method, prior).reset_index() if grouped else None,
+        "group_note": summary.group_note(fit, method, prior),
+    }
+
+
+def _differences(fit: "Fit") -> dict[str, Any]:
+    """The DIF tests, or why there are none."""
+    if fit.problem.codebook.n_groups == 1 or not fit.problem.has_data:
+        return {"dif": None, "no_dif": "The tests need the rows, which were not saved."}
+    try:
+        return {"dif": fit.dif().reset_index()}
+    except LVError as error:
+        return {"dif": None, "no_dif": str(error)}
+
+
+def _largest_residuals(fit: "Fit") -> pd.DataFrame:
+    residuals = fit.residuals
+    above = np.triu(np.ones((residuals.shape[1],) * 2, bool), 1)
+    once = residuals.where(np.tile(above, (len(residuals) // len(above), 1)))
+    pairs = once.stack().dropna().sort_values(key=abs, ascending=False).head(_MOST_RESIDUALS)
+    names = ["group", "item", "and item"][-pairs.index.nlevels :]
+    return pairs.rename_axis(names).reset_index(name="residual")
+
+
+def _plots(fit: "Fit", method: str, prior: Prior) -> dict[str, Any]:
+    """As many as the estimates and the rows at hand allow."""
+    from lvmodels.reporting.plots import score_histograms
+
+    plots, problem = {}, fit.problem
+    try:
+        if problem.has_data and not problem.unlinked:
+            by = None if fit.model.group is None else problem.data[fit.model.group]
+            scores = fit.scores(None, method, prior)[list(fit.model.factors)]
+            plots["scores"] = score_histograms(scores, by)
+        plots["information"] = fit.plot_information()
+        if ordinal := fit.model.ordinal_items[:_MOST_ITEM_PLOTS]:
+            plots["items"] = fit.plot_items(ordinal)
+    except FitError:
+        pass  # the report's status says that the estimates are inadmissible
+    return plots
