@@ -1,6 +1,11 @@
 """The `lvmodels` command. Each package owns its commands, which load only when they run."""
 
+import os
+import re
 import sys
+import warnings
+from collections.abc import Sequence
+from io import TextIOWrapper
 
 from cyclopts import App
 
@@ -15,6 +20,24 @@ COMMANDS = {
     "check": ("simulations.checks.command:check", "Measure a statistical claim of the manual."),
     "benchmark": ("simulations.benchmarks.command:benchmark", "Time us beside installed peers."),
 }
+_FLAGS = {
+    "missing": "--missing CODE",
+    "order": "--order LOW,...,HIGH",
+    "sheet": "--sheet NAME",
+    "header": "--header LINE,...",
+    "decimal": "--decimal MARK",
+    "day_first": "--day-first or --month-first",
+    "ordered": "--ordered",
+    "link": "--link",
+    "std_lv": "--std-lv",
+    "group": "--group",
+    "group_equal": "--equal",
+    "group_partial": "--partial",
+    "estimator": "--estimator",
+    "within_group": "--within-group",
+    "n_trees": "--trees",
+    "min_leaf": "--min-leaf",
+}
 
 app = App(
     name="lvmodels", help="Trait scores from factor models, item response models and LV Forest."
@@ -23,9 +46,36 @@ for name, (target, summary) in COMMANDS.items():
     app.command(target, name=name, help=summary)
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in a message, never a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
     try:
-        app()
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(arguments, result_action="return_value")
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as in `lvmodels demo | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (LVError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {error}{_spellings(str(error))}")
+    except MemoryError:
+        sys.exit("Error: There is not enough memory for this job.")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("Warning:", *str(message).split(), file=sys.stderr)
+
+
+def _spellings(message: str) -> str:
+    """The library's messages name Python's arguments; say what they are called here."""
+    found = [
+        f"{name} is {flag}"
+        for name, flag in _FLAGS.items()
+        if re.search(rf"(?<![\w'-]){name}\b" + "=" * name.isalpha(), message)
+        and flag.split()[0] not in message
+    ]
+    return f"\nOn the command line, {' and '.join(found)}." if found else ""

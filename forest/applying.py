@@ -1,0 +1,76 @@
+"""Scoring new rows with whatever a file holds, for `lvmodels score`."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from forest import summary as of_forest
+from forest.rules import CovariateSpace
+from forest.saving import load_forest
+from lvmodels.analysis import summary as of_fit
+from lvmodels.commands.options import ScoreOptions
+from lvmodels.data.columns import plain
+from lvmodels.errors import DataError, ModelError
+from lvmodels.fit import Fit
+from lvmodels.saving.loading import load
+
+if TYPE_CHECKING:
+    from lvmodels.bayes.posterior import Posterior
+
+
+def apply_saved(
+    path: Path, kind: str, data: pd.DataFrame, scoring: ScoreOptions
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The scores, and a phrase per topic on how they were made."""
+    if kind == "forest":
+        grown, how = load_forest(path), scoring.of_forest
+        _check_levels(grown.space, data)
+        how["method"] = how["method"] or grown.settings.method
+        scores, source = grown.scores(data, **how), f"forest of {of_forest.headline(grown)}"
+    elif isinstance(saved := load(path), Fit):
+        how = scoring.of_fit
+        scores, source = saved.scores(data, **how), f"fit of {of_fit.headline(saved)}"
+    else:
+        how = scoring.of_fit
+        scores, source = _posterior_scores(saved, data, scoring), " ".join(repr(saved).split())
+    rows = f"{scores.iloc[:, 0].notna().sum():,} of {len(data):,} scored"
+    if kind == "forest":
+        rows += f", {(scores['basis'] == 'relevant').sum():,} of them in a relevant subgroup"
+    made = how["method"].upper()
+    if scoring.within_group:
+        made += " within each group only"
+    elif how["method"] in ("eap", "map"):
+        made += f" with prior {how['prior']!r}"
+    return scores, {"Source": source[0].upper() + source[1:], "Rows": rows, "Scores": made}
+
+
+def _posterior_scores(post: "Posterior", data: pd.DataFrame, scoring: ScoreOptions) -> pd.DataFrame:
+    how = scoring.of_fit
+    if how.pop("method") != "eap":
+        raise ModelError("A posterior's scores are posterior means; leave --method out.")
+    found = post.scores(data, **how)
+    endings = {"score": "", "sd": "_se", "lower": "_lower", "upper": "_upper"}
+    columns = {
+        factor + ending: found[name].sel(factor=factor).to_numpy()
+        for factor in post.model.factors
+        for name, ending in endings.items()
+    }
+    return pd.DataFrame(columns, data.index)
+
+
+def _check_levels(space: CovariateSpace, data: pd.DataFrame) -> None:
+    """A file that codes a covariate differently would put people in the wrong subgroups."""
+    for covariate in (own for own in space.covariates if own.labels):
+        unknown = np.isnan(covariate.numbers(data)) & data[covariate.name].notna()
+        if not unknown.any():
+            continue
+        found = (
+            f"Covariate {covariate.name!r} has a level that the forest never saw, such as "
+            f"{plain(data[covariate.name][unknown].iloc[0])!r}, in {unknown.sum():,} row(s)."
+        )
+        if unknown.sum() == data[covariate.name].count():
+            raise DataError(f"{found} Code it as {list(covariate.labels)}.")
+        warnings.warn(f"{found} Their subgroups are a guess.", stacklevel=2)

@@ -1,0 +1,8 @@
+"""The `fit` command, and the options and outputs that all commands on a user's file share.
+
+Nothing here imports NumPy or pandas until a command runs, so that `--help` is instant.
+"""
+
+from lvmodels.commands.fitting import fit
+
+__all__ = ["fit"]

@@ -1,0 +1,27 @@
+"""Lists as they are typed: separated by commas, in double quotes where one holds , or =."""
+
+import csv
+import re
+from collections.abc import Iterable
+
+_NAMED = re.compile(r'((?:"[^"]*"|[^"=])+)=(.*)', re.DOTALL)
+
+
+def listed(texts: Iterable[str]) -> list[str]:
+    """The entries of every use of an option."""
+    lines = (line for text in texts for line in text.splitlines())
+    rows = csv.reader(lines, skipinitialspace=True)
+    return [entry.strip() for row in rows for entry in row if entry.strip()]
+
+
+def by_column(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """The entries given for all columns, and those given as ``a,b=x,y`` for some."""
+    general: list[str] = []
+    own: dict[str, list[str]] = {}
+    for text in texts:
+        if named := _NAMED.fullmatch(text):
+            for name in listed([named[1]]):
+                own.setdefault(name, []).extend(listed([named[2]]))
+        else:
+            general += listed([text])
+    return general, own
