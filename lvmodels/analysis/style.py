@@ -65,6 +65,9 @@ def ordered_colours(count: int) -> Any:
 def legend(figure: Figure, handles: dict[Any, Any], title: object = "") -> None:
     """One legend for the whole figure, from artists by their label."""
     labels = [literal(label) for label in handles]
+    # The figure has an inch for its legend; long labels would squeeze the axes out.
+    inches = (0.6 + 0.08 * max(map(len, labels), default=0)) * (1 + len(labels) // 16)
+    figure.set_figwidth(figure.get_figwidth() + max(inches - 1.4, 0))
     figure.legend(
         list(handles.values()), labels, title=literal(title), loc="outside right upper",
         frameon=False, ncols=1 + len(labels) // 16,
