@@ -12,3 +12,5 @@ type Mask = NDArray[np.bool_]
 kernel = numba.njit(
     cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"}
 )
+# For loops that only ever see finite numbers, whose maxima can then vectorise too.
+finite_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)

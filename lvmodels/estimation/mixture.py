@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lvmodels.arrays import Floats, Ints, Mask, kernel
+from lvmodels.arrays import Floats, Ints, Mask, finite_kernel, kernel
 from lvmodels.data.items import Items
 
 #: Nodes come in multiples of this, so that loops over them fill whole vector registers.
@@ -37,7 +37,7 @@ class Design(NamedTuple):
 
 def blocks(n_people: int, n_nodes: int) -> list[slice]:
     """Runs of people whose posteriors are small enough to hold at once."""
-    size = min(8192, max(2**24 // n_nodes, 1))
+    size = min(4096, max(2**24 // n_nodes, 1))
     return [slice(start, start + size) for start in range(0, n_people, size)]
 
 
@@ -95,7 +95,7 @@ def _fill_design(
                     at, amount = at + 1, amount * y
 
 
-@kernel
+@finite_kernel
 def _exp(x: float) -> float:
     """exp(x) for x <= 0 to 1e-13, in plain arithmetic, which vectorises where libm does not."""
     t = max(x, -48.0) / 128
@@ -106,22 +106,27 @@ def _exp(x: float) -> float:
     return y
 
 
-@kernel
+@finite_kernel
 def _posterior(
     rows: Ints, amounts: Floats, table: Floats, log_weights: Floats, loglik: Floats, shares: Floats
 ) -> None:
-    n_nodes = len(log_weights)
+    n_nodes, in_fours = len(log_weights), rows.shape[1] // 4 * 4
     joint = np.empty(n_nodes)
     for i in range(len(rows)):
         for q in range(n_nodes):
             joint[q] = log_weights[q]
-        for s in range(rows.shape[1]):
-            row, amount = rows[i, s], amounts[i, s]
+        for s in range(0, in_fours, 4):  # four rows a pass, as the passes cost more than the sums
+            a, b, c, d = rows[i, s], rows[i, s + 1], rows[i, s + 2], rows[i, s + 3]
+            u, v, w, x = amounts[i, s], amounts[i, s + 1], amounts[i, s + 2], amounts[i, s + 3]
             for q in range(n_nodes):
-                joint[q] += amount * table[row, q]
+                joint[q] += u * table[a, q] + v * table[b, q] + w * table[c, q] + x * table[d, q]
+        for s in range(in_fours, rows.shape[1]):
+            a, u = rows[i, s], amounts[i, s]
+            for q in range(n_nodes):
+                joint[q] += u * table[a, q]
         peak = joint[0]
         for q in range(n_nodes):
-            peak = max(peak, joint[q])
+            peak = joint[q] if joint[q] > peak else peak
         total = 0.0
         for q in range(n_nodes):
             joint[q] = _exp(joint[q] - peak)
