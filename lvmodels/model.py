@@ -1,6 +1,7 @@
 """A measurement model, before it meets data."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -95,6 +96,8 @@ class Model:
         by_group = self.reference is not None or self.group_equal is not None or self.group_partial
         if by_group and self.group is None:
             raise ModelError("reference, group_equal and group_partial need group=.")
+        if self.group in (*self.items, *self.factors):
+            raise ModelError(f"{self.group!r} cannot be both the group and part of the model.")
         self._invariance()
 
     @property
@@ -110,7 +113,7 @@ class Model:
     @property
     def ordinal_items(self) -> tuple[str, ...]:
         """The items declared ordered."""
-        if isinstance(self.ordered, bool):
+        if isinstance(self.ordered, bool | None):
             return self.items if self.ordered else ()
         return tuple(self.ordered)
 
@@ -200,8 +203,7 @@ class Model:
                     f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
                 )
         responses = codebook.encode(data, weights, cluster)
-        if "residuals" not in self.equal_across_groups:
-            _refuse_constant_in_a_group(codebook, responses)
+        _refuse_degenerate_groups(codebook, responses)
         kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
         penalty = Penalty.of(priors, layout, self.structure) if priors else None
         return Problem(
@@ -257,8 +259,8 @@ class Model:
         return Invariance.of(self.structure, self.equal_across_groups, self.group_partial)
 
 
-def _refuse_constant_in_a_group(codebook: Codebook, responses: Responses) -> None:
-    """A numeric item's variance there would go to 0, and the likelihood to infinity."""
+def _refuse_degenerate_groups(codebook: Codebook, responses: Responses) -> None:
+    """A group needs people, and a numeric item that is constant there has no finite likelihood."""
     for g, label in enumerate(codebook.group_labels):
         values = responses.values[responses.usable & (responses.group == g)]
         if not len(values):
@@ -278,6 +280,8 @@ def grm(items: Sequence[str], **options: Any) -> Model:
     """
     if isinstance(items, str):
         raise ModelError("items must be a list of column names.")
+    if repeated := [item for item, count in Counter(items).items() if count > 1]:
+        raise ModelError(f"items lists {repeated[0]!r} more than once.")
     syntax = "theta =~ " + " + ".join(quote(str(item)) for item in items)
     defaults: dict[str, Any] = {"ordered": True, "link": "logit", "std_lv": True}
     return Model(syntax, **defaults | options)

@@ -196,6 +196,8 @@ def test_a_model_without_degrees_of_freedom_passes_no_cutoff(kind, estimator):
         (f"{SYNTAX}; f ~ age", {}, {}, "Regressions"),
         (f"{SYNTAX}; x := 2", {}, {}, "Defined parameters"),
         (f"{SYNTAX}; a | t1", {}, {}, "not declared ordered"),
+        ("f =~ a + b + c; f_se =~ d + e + g", {}, {}, "Rename 'f_se'"),
+        (SYNTAX, {"group": "a"}, {}, "both the group and part of the model"),
         (SYNTAX, {"link": "logit"}, {}, "needs ordinal items"),
         (SYNTAX, {"group_equal": ["loadings"]}, {}, "need group="),
         (SYNTAX, {"ordered": True, "link": "logit"}, {"estimator": "wlsmv"}, "needs link"),
@@ -206,6 +208,13 @@ def test_a_model_without_degrees_of_freedom_passes_no_cutoff(kind, estimator):
 def test_what_cannot_be_fitted_is_refused_by_name(syntax, options, fit_options, message):
     with pytest.raises(lv.ModelError, match=message):
         lv.Model(syntax, **options).fit(sample("ordinal"), **fit_options)
+
+
+def test_a_numeric_item_that_is_constant_in_one_group_is_refused():
+    data = studies("numeric")
+    data.loc[data["study"] == "y", "b"] = 1.0
+    with pytest.raises(lv.DataError, match="'b' does not vary in the group 'y'"):
+        lv.Model(SYNTAX, group="study").fit(data)
 
 
 def test_twopl_refuses_an_item_that_is_not_binary():

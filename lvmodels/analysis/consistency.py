@@ -47,7 +47,7 @@ class Consistency:
 
     def summary(self) -> pd.DataFrame:
         """By factor and prior: the mean spread over people, the largest, and its pattern."""
-        spread = self.spread
+        spread = self.spread.round(4)  # modes are found no more precisely
         found = {
             "mean_spread": spread.weighted(spread["n"]).mean("pattern"),
             "max_spread": spread.max("pattern"),
@@ -126,8 +126,8 @@ def _patterns(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _pattern_names(codebook: Codebook, values: Floats) -> list[str]:
-    """Such as "1101.010", with a dot for no answer; spaced if any answer is longer."""
+    """Such as "1101.010", with a dot for no answer; with commas if any answer is longer."""
     answers = codebook.decode(values).astype(object)
     words = answers.map(lambda answer: "." if pd.isna(answer) else str(plain(answer))).to_numpy()
-    gap = "" if all(len(word) == 1 for word in words.flat) else " "
+    gap = "" if all(len(word) == 1 for word in words.flat) else ", "
     return [gap.join(row) for row in words]

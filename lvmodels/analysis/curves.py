@@ -74,8 +74,11 @@ def plot_items(calibration: Calibration, items: Sequence[str] | None = None) -> 
 def plot_information(calibration: Calibration) -> Figure:
     """A panel per factor: the information of its items together, and of each in grey."""
     codebook = calibration.codebook
-    loaded = np.any([m.loadings.any(axis=0) for m in calibration.groups], axis=0)
+    # A second-order factor has no items, and a single indicator's information is infinite.
+    loaded = np.any([m.loadings[m.residual_var != 0].any(axis=0) for m in calibration.groups], 0)
     factors = [factor for factor, own in zip(calibration.factors, loaded, strict=True) if own]
+    if not factors:
+        raise ModelError("No item has a residual, so the information is infinite.")
     alike = calibration.has_invariant_items and not any(codebook.unasked)
     labels = ["All items"] if alike else codebook.group_labels
     figure, axes = style.panels(len(factors), (4.2, 3.0))

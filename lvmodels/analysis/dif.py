@@ -5,43 +5,28 @@ Each group keeps its own trait distribution, so a test is net of differences in 
 
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from lvmodels.analysis.item_tests import ItemTest, score_tests, untie
 from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
 from lvmodels.errors import FitError, FitWarning, ModelError, require_choice
-from lvmodels.estimation.base import inverse, whitener
 from lvmodels.estimation.solve import Solution, solve
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.problem import Problem
-from lvmodels.spec.layout import Layout
 from lvmodels.spec.linking import unlinked_groups
 from lvmodels.spec.matrices import Matrices
-from lvmodels.stability.pvalues import log_chi2_tail
 
 if TYPE_CHECKING:
     from lvmodels.fit import Fit
 
 ADJUSTMENTS = ("holm", "bonferroni", "fdr", "none")
 _POINTS, _POINT_WEIGHTS = np.polynomial.hermite_e.hermegauss(61)
-
-
-@dataclass(frozen=True)
-class _ItemTest:
-    """`groups` are the estimates with the item freed, one Newton step from where it was tied."""
-
-    statistic: float
-    df: int
-    groups: Sequence[Matrices]
-
-    @property
-    def log_p(self) -> float:
-        return log_chi2_tail(self.statistic, float(self.df))
 
 
 def dif(fit: "Fit", anchors: Sequence[str] | None, adjust: str, alpha: float) -> pd.DataFrame:
@@ -56,7 +41,7 @@ def dif(fit: "Fit", anchors: Sequence[str] | None, adjust: str, alpha: float) ->
     for item in suspects:
         others = [other for other in suspects if other != item]
         tied = _refit(problem, others) if others else fit.solution
-        for name, test in _score_tests(problem, tied, [item]).items():
+        for name, test in score_tests(problem, tied, [item]).items():
             tests[name] = replace(test, groups=solution.groups)
     rows = {
         item: (test.statistic, test.df, np.exp(test.log_p), *_effect(problem, item, test.groups))
@@ -68,7 +53,7 @@ def dif(fit: "Fit", anchors: Sequence[str] | None, adjust: str, alpha: float) ->
     table.insert(3, "pvalue_adjusted", _adjusted(table["pvalue"].to_numpy(float), adjust))
     table = table.reindex(pd.Index(names, name="item"))
     table.insert(4, "flagged", table["pvalue_adjusted"] < alpha)
-    shared = _untie(problem, problem.layout, names)[1]
+    shared = untie(problem, problem.layout, names)[1]
     table.insert(5, "anchor", [item in shared and item not in suspects for item in names])
     return table
 
@@ -107,7 +92,7 @@ def _suspects(problem: Problem, anchors: Sequence[str]) -> list[str]:
 
 def _purify(
     problem: Problem, solution: Solution, adjust: str, alpha: float
-) -> tuple[list[str], Solution, dict[str, _ItemTest]]:
+) -> tuple[list[str], Solution, dict[str, ItemTest]]:
     """Free the worst item and test the rest again, as its DIF distorts their tests.
 
     DIF is told from a trait difference only by being the exception, so half the items stay tied.
@@ -115,7 +100,7 @@ def _purify(
     suspects: list[str] = []
     while True:
         rest = [item for item in problem.codebook.names if item not in suspects]
-        tests = _score_tests(problem, solution, rest)
+        tests = score_tests(problem, solution, rest)
         worst_first = sorted(tests, key=lambda item: tests[item].log_p)
         pvalues = np.exp([-np.inf] * len(suspects) + [tests[item].log_p for item in worst_first])
         adjusted = _adjusted(pvalues, adjust)[len(suspects) :]
@@ -128,64 +113,15 @@ def _purify(
 
 
 def _stays_linked(problem: Problem, freed: Collection[str]) -> bool:
-    return not unlinked_groups(_untie(problem, problem.layout, freed)[0], problem.codebook)
+    return not unlinked_groups(untie(problem, problem.layout, freed)[0], problem.codebook)
 
 
 def _refit(problem: Problem, freed: Sequence[str]) -> Solution:
-    solution = solve(_untie(problem, problem.layout, freed)[0], problem.sample, problem.estimator)
+    solution = solve(untie(problem, problem.layout, freed)[0], problem.sample, problem.estimator)
     if not solution.converged:
         message = f"The fit with {', '.join(freed)} freed did not converge; its DIF tests may err."
         warnings.warn(message, FitWarning, stacklevel=4)
     return solution
-
-
-def _untie(
-    problem: Problem, layout: Layout, items: Collection[str]
-) -> tuple[Layout, dict[str, list[int]], Floats]:
-    """A layout in which each group has its own loadings and locations for these items.
-
-    Also each item's new parameters, and how all parameters move with each of the old ones.
-    """
-    table, seen, added = [], set(), dict[str, list[int]]()
-    sources = list(range(layout.n_free))
-    for row in layout.table:
-        measures = (row.op == "=~" and row.value != 0) or layout.is_location(row)
-        asked = row.subject not in problem.codebook.unasked[row.group]
-        tie = row.key, row.free, row.value
-        if measures and asked and row.subject in items:
-            if tie in seen:
-                added.setdefault(row.subject, []).append(len(sources))
-                sources.append(row.free)
-                row = replace(row, free=len(sources) - 1, value=None, label="")
-            seen.add(tie)
-        table.append(row)
-    wide = Layout(table, layout.items, layout.factors, layout.n_first_order)
-    return wide, added, np.equal.outer(sources, np.arange(layout.n_free)) * 1.0
-
-
-def _score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[str, _ItemTest]:
-    """Boos's (1992) generalised score test, which holds for any estimator and sampling design.
-
-    Changes that the group's trait distribution could make as well are left out of the test.
-    """
-    wide, added, tied = _untie(problem, solution.point.layout, items)
-    point = solution.estimator.at(wide, wide.project(solution.groups))
-    information = point.expected_information()
-    # Freeing a parameter moves the old ones too, as they stop making up for it.
-    refitted = tied @ inverse(tied.T @ information @ tied) @ tied.T @ information
-    directions = np.eye(wide.n_free) - refitted
-    contributions, tests = point.contributions(), {}
-    for item, columns in added.items():
-        moves = directions[:, columns] @ whitener(information[np.ix_(columns, columns)])
-        left, axes = np.linalg.eigh(moves.T @ information @ moves)
-        moves = moves @ axes[:, left > 1e-7] / np.sqrt(left[left > 1e-7])
-        net = contributions @ moves
-        totals, gradient = problem.sample.cluster_totals(net), net.sum(axis=0)
-        if 0 < net.shape[1] < len(totals) - 1:
-            white = gradient @ whitener(totals.T @ totals)
-            groups = wide.all_matrices(point.theta + moves @ gradient)
-            tests[item] = _ItemTest(float(white @ white), len(white), groups)
-    return tests
 
 
 def _adjusted(pvalues: Floats, adjust: str) -> Floats:

@@ -1,6 +1,6 @@
 """Drawing answers from a fitted model, or from the values written in a model's syntax."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,9 @@ from lvmodels import limits
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items
+from lvmodels.data.responses import Responses
 from lvmodels.errors import ModelError, require_choice
+from lvmodels.graphs.structure import factor_moments
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.spec.matrices import Matrices
 
@@ -36,6 +38,17 @@ def simulate_values(
     for j in np.flatnonzero(items.ordinal):
         values[:, j] = np.searchsorted(matrices.thresholds[j, items.has_cut[j]], values[:, j])
     return values
+
+
+def simulate_like(
+    people: Responses, groups: Sequence[Matrices], rng: np.random.Generator
+) -> Floats:
+    """New answers for people in the same groups, to the items that each of them answered."""
+    values = np.empty_like(people.values)
+    for g, rows in people.group_rows.items():
+        factors = _normal(*factor_moments(groups[g]), len(people.group[rows]), rng)
+        values[rows] = simulate_values(people.items, groups[g], factors, rng)
+    return np.where(people.observed, values, np.nan)
 
 
 def simulate(calibration: Calibration, n: Sizes, seed: Seed, with_factors: bool) -> pd.DataFrame:

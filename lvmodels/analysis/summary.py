@@ -143,7 +143,7 @@ def group_table(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> pd.D
         scores = calibration.score_values(sample.values, sample.group, method, shared)[0]
     except FitError:
         return table
-    finite = np.ma.masked_invalid(scores)
+    finite = np.ma.fix_invalid(scores, fill_value=0.0)
     means = [np.ma.average(finite[r], 0, sample.weights[r]) for r in sample.group_rows.values()]
     return table.assign(mean_score=np.ma.stack(means).filled(np.nan).T.ravel())
 
@@ -157,7 +157,7 @@ def group_note(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> str:
         )
     shrunk = method in ("eap", "map") and prior != "group"
     reason = ": a common prior shrinks the differences between mean scores" * shrunk
-    return f"Compare groups by their latent means{reason}."
+    return f"Compare groups by their latent means{reason}. Fixed values have an error of 0."
 
 
 def parameter_table(fit: "Fit") -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Single columns of a user's data frame, read and checked."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ def column(data: pd.DataFrame, name: str, role: str) -> pd.Series:
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"The data must be a pandas DataFrame, not {type(data).__name__}.")
     if name not in data.columns:
+        for found in data.columns:
+            if unicodedata.normalize("NFC", str(found)) == name:
+                raise DataError(f"Rename the column {found!a} ({role}) to the text {name!a}.")
         raise DataError(
             f"The data have no column {name!r} ({role}).{suggestion(name, data.columns)}"
         )
@@ -59,9 +63,9 @@ def item_numbers(data: pd.DataFrame, item: str) -> Floats:
             raise DataError(
                 f"Item {item!r} has the answer {series[words].iloc[0]!r} (row "
                 f"{series.index[words][0]}), which is not a number. If it means no answer, declare "
-                "it with lv.read(..., missing=[...]) or --missing. If answers are words, give their "
-                "order with lv.read(..., order=[...]), --order or an ordered Categorical, and "
-                "declare the item ordered."
+                "it with lv.read(..., missing=[...]) or --missing. If answers are words, give "
+                "their order with lv.read(..., order=[...]), --order or an ordered Categorical, "
+                "and declare the item ordered."
             )
         series = numbers
     values = series.to_numpy(dtype=float, na_value=np.nan)

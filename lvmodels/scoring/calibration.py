@@ -98,5 +98,7 @@ def reliability(scores: pd.Series, errors: pd.Series, method: str) -> float:
     """The share of true variance in the scores, from their spread and standard errors."""
     finite = np.isfinite(scores) & np.isfinite(errors)
     spread, error = scores[finite].var(), (errors[finite] ** 2).mean()
+    if not spread > 0:
+        return np.nan
     # A prior shrinks scores, so their variance is the true part; without one it includes error.
     return float(spread / (spread + error) if method in ("eap", "map") else 1 - error / spread)

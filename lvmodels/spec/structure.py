@@ -39,6 +39,9 @@ class Structure:
         equalities = tuple(s for s in statements if s.op == "==")
         structure = cls(items, factors, len(first_order), indicators, {}, equalities)
         structure._check_depth()
+        for factor in factors:
+            if f"{factor}_se" in factors:
+                raise ModelError(f"Rename '{factor}_se': it names the standard errors of a score.")
         for statement in statements:
             if statement.op != "==":
                 structure._add(statement)

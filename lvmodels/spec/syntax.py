@@ -66,7 +66,8 @@ def parse(text: str) -> list[Statement]:
 
 def quote(name: str) -> str:
     """A column name as the syntax needs it."""
-    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+    mark = '"' if "`" in name else "`"
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"{mark}{name}{mark}"
 
 
 def _formulas(text: str) -> list[list[_Token]]:
