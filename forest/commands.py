@@ -44,7 +44,7 @@ class ForestOptions:
     seed
         Makes the forest repeatable. By default one is drawn, and printed.
     min_leaf
-        The fewest people in a subgroup; by default 200, or four per parameter if that is more.
+        The fewest people in a subgroup; by default it grows with the model.
     rmsea
         The largest RMSEA of a relevant subgroup; 0.05 by default.
     parameters

@@ -36,6 +36,7 @@ _FLAGS = {
     "estimator": "--estimator",
     "within_group": "--within-group",
     "n_trees": "--trees",
+    "n_jobs": "--jobs",
     "min_leaf": "--min-leaf",
 }
 

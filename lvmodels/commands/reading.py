@@ -1,6 +1,7 @@
 """The options of `lv.read`, as every command takes them."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -57,38 +58,47 @@ class FileOptions:
         `saved` holds the `MEANINGS` that a saved result's own file was read with. Its missing codes
         add to these, and its order and types hold unless these have some.
         """
-        layout: dict[str, Any] = {
-            "id": self.id, "sheet": self.sheet, "header": self._header_lines(),
-            "decimal": self.decimal, "day_first": self.day_first,
-        }  # fmt: skip
-        earlier = {name: by_column((saved or {}).get(name, ())) for name in MEANINGS}
-        (missing, missing_in), (order, order_in) = by_column(self.missing), by_column(self.order)
-        missing += earlier["missing"][0]
-        type_of = self._types()
-        if (order and order_in) or sum(bool(by_column([text])[0]) for text in self.order) > 1:
-            raise DataError(
-                "With several uses of --order, each names its columns, as in --order q1,q2=no,yes."
-            )
-        if (missing and missing_in) or any(own for _, own in earlier.values()):
-            names = lv.read(file, **layout).columns.drop(self.id, errors="ignore")
-            kept = {
-                option: {name: entries for name, entries in own.items() if name in names}
-                for option, (_, own) in earlier.items()
+        from lvmodels.reading.table import tidy
+
+        read = partial(
+            lv.read, file, id=self.id, sheet=self.sheet, header=self._header_lines(),
+            decimal=self.decimal, day_first=self.day_first,
+        )  # fmt: skip
+        saved_missing, saved_order, saved_types = (
+            by_column((saved or {}).get(name, ())) for name in MEANINGS
+        )
+
+        @cache
+        def columns() -> list[str]:
+            return [name for name in read().columns if name != tidy(self.id or "")]
+
+        def present(own: dict[str, list[str]]) -> dict[str, list[str]]:
+            """A new file need not have every column that the saved options name."""
+            return {tidy(name): own[name] for name in own if tidy(name) in columns()}
+
+        missing, missing_in = by_column(self.missing)
+        missing += saved_missing.everywhere
+        for name, codes in present(saved_missing.own).items():
+            missing_in.setdefault(name, []).extend(codes)
+        if missing and missing_in:
+            missing_in = dict.fromkeys(columns(), missing) | {
+                name: missing + codes for name, codes in missing_in.items()
             }
-            for name in names:
-                missing_in[name] = missing + missing_in.get(name, [])
-                missing_in[name] += kept["missing"].get(name, [])
-            order_in = order_in if self.order else kept["order"]
-            type_of = {name: kinds[0] for name, kinds in kept["type"].items()} | type_of
-        data = lv.read(
-            file,
+        data = read(
             missing=missing_in or missing,
-            order=order_in or order or earlier["order"][0] or None,
-            types=type_of,
-            **layout,
+            order=self._order() or saved_order.everywhere or present(saved_order.own) or None,
+            types={name: own[0] for name, own in present(saved_types.own).items()} | self._types(),
         )
         data.index += 1
         return data
+
+    def _order(self) -> list[str] | dict[str, list[str]]:
+        order, order_in = by_column(self.order)
+        if order and len(self.order) > 1:
+            raise DataError(
+                "With several uses of --order, each names its columns, as in --order q1,q2=no,yes."
+            )
+        return order or order_in
 
     def _header_lines(self) -> list[int] | None:
         lines = listed([self.header or ""])

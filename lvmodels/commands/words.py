@@ -3,8 +3,16 @@
 import csv
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 _NAMED = re.compile(r'((?:"[^"]*"|[^"=])+)=(.*)', re.DOTALL)
+
+
+class Entries(NamedTuple):
+    """What an option says of all columns, and of some by name."""
+
+    everywhere: list[str]
+    own: dict[str, list[str]]
 
 
 def listed(texts: Iterable[str]) -> list[str]:
@@ -14,7 +22,7 @@ def listed(texts: Iterable[str]) -> list[str]:
     return [entry.strip() for row in rows for entry in row if entry.strip()]
 
 
-def by_column(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]:
+def by_column(texts: Iterable[str]) -> Entries:
     """The entries given for all columns, and those given as ``a,b=x,y`` for some."""
     general: list[str] = []
     own: dict[str, list[str]] = {}
@@ -24,4 +32,4 @@ def by_column(texts: Iterable[str]) -> tuple[list[str], dict[str, list[str]]]:
                 own.setdefault(name, []).extend(listed([named[2]]))
         else:
             general += listed([text])
-    return general, own
+    return Entries(general, own)

@@ -41,7 +41,6 @@ def read_fit(archive: Archive) -> Fit:
     fit.covariance = pd.DataFrame(archive["covariance.npy"], problem.names, problem.names)
     items = rows = pd.Index(codebook.names)
     if codebook.group_labels:
-        present = [label for label, size in zip(codebook.group_labels, sizes, strict=True) if size]
-        rows = pd.MultiIndex.from_product([present, items], names=["group", "item"])
+        rows = pd.MultiIndex.from_product([codebook.group_labels, items], names=["group", "item"])
     fit.residuals = pd.DataFrame(archive["residuals.npy"], rows, items)
     return fit

@@ -242,6 +242,12 @@ def test_the_demo_finds_subgroups(run):
     assert len(written("lvmodels-demo/subgroups.csv")) > 0
 
 
+def test_the_demos_reason_for_its_cutoff_holds():
+    model = lv.Model("agree =~ A2 + A3 + A4 + A5 + A1", ordered=True)
+    grown = LVForest(model, ["age", "gender", "education"], seed=1).fit(lv.datasets.bfi())
+    assert grown.subgroups.empty
+
+
 def test_help_imports_nothing_heavy():
     script = """
 import sys
