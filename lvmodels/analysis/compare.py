@@ -117,7 +117,7 @@ def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
         sample = problem.sample
         cluster = np.zeros(len(sample), int) if sample.cluster is None else sample.cluster
         values = sample.values[:, np.argsort(problem.codebook.names)]
-        table = np.column_stack(
+        table: np.ndarray = np.column_stack(
             [np.bincount(cluster)[cluster], sample.weights.round(9), sample.group, values]
         )
         return table[np.lexsort(table.T)]

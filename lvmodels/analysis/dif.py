@@ -153,7 +153,7 @@ def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> tuple[ob
         own, reference = (loadings @ mean)[:, None] + axes * np.sqrt(variances.clip(0)) @ nodes
         gap = _expected(codebook.items, groups[g], j, own)
         gap -= _expected(codebook.items, groups[first], j, reference)
-        found.append((codebook.group_labels[g], weights @ gap, weights @ np.abs(gap)))
+        found.append((codebook.group_labels[g], float(weights @ gap), float(weights @ abs(gap))))
     return max(found, key=lambda effect: effect[2])
 
 

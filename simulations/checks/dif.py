@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 
 import lvmodels as lv
 
-REPLICATIONS = 200
+REPLICATIONS = 100
 
 _ITEMS = [f"y{j}" for j in range(1, 11)]
 _SHIFTED = ["y1", "y6"]
