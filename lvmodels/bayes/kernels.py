@@ -6,7 +6,7 @@ They know nothing of parameters. People with the same group and answers are comp
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask, kernel
-from lvmodels.estimation.mixture import _fill_design, _posterior
+from lvmodels.estimation.mixture import _expected_counts, _fill_design, _posterior
 
 
 @kernel
@@ -54,7 +54,11 @@ def mixture(
             rows[s, k] += np.uint32(group[first[s]] * n_rows)
     loglik, shares = np.empty(len(first)), np.empty((len(first), n_nodes))
     stacked = np.ascontiguousarray(tables).reshape(n_groups * n_rows, n_nodes)
-    _posterior(rows, amounts, stacked, log_weights, loglik, shares)
+    if np.isfinite(stacked.sum()):
+        _posterior(rows, amounts, stacked, log_weights, loglik, shares)
+    else:  # thresholds out of order, or impossible correlations
+        loglik.fill(-np.inf)
+        shares.fill(0.0)
     return loglik[places], shares, rows, amounts, places
 
 
@@ -67,11 +71,7 @@ def expected_counts(
     totals, counts = np.zeros(len(rows)), np.zeros((n_groups * n_rows, n_nodes))
     for i in range(len(places)):
         totals[places[i]] += weights[i]
-    for s in range(len(rows)):
-        for k in range(rows.shape[1]):
-            row, amount = rows[s, k], amounts[s, k] * totals[s]
-            for q in range(n_nodes):
-                counts[row, q] += amount * shares[s, q]
+    _expected_counts(rows, amounts, shares, totals, counts)
     return counts.reshape(n_groups, n_rows, n_nodes)
 
 

@@ -13,6 +13,9 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from lvmodels.bayes import kernels
 from lvmodels.estimation import mixture
 
+# PyTensor's disk cache cannot see that a kernel has changed, unless its key does.
+_VERSION = sha256((getsource(kernels) + getsource(mixture)).encode()).hexdigest()
+
 
 class KernelOp(Op):
     """Calls `kernel`, whose results have the `returns` dtypes and numbers of dimensions."""
@@ -92,6 +95,4 @@ def _in_numba(op: KernelOp, **_: Any) -> tuple[Callable[..., Any], str]:
     def call(*inputs: Any) -> Any:
         return kernel(*inputs)
 
-    # PyTensor's disk cache cannot see that a kernel has changed, unless its key does.
-    source = type(op).__name__ + getsource(kernels) + getsource(mixture)
-    return call, sha256(source.encode()).hexdigest()
+    return call, type(op).__name__ + _VERSION

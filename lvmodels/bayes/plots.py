@@ -39,7 +39,7 @@ def person_fit(people: pd.DataFrame) -> Figure:
     """The p-values' histogram, against the height it would have if they were uniform."""
     figure, (ax,) = style.panels(1, (4.6, 2.8))
     p = people["pvalue"].dropna()
-    ax.hist(p, 20, (0, 1), color=style.colour(0), edgecolor="white")
+    ax.hist(p, 20, range=(0, 1), color=style.colour(0), edgecolor="white")
     ax.axhline(len(p) / 20, color=style.GREY, linestyle="--", linewidth=1)
     ax.set(title="Person fit", xlabel="Posterior predictive p-value", ylabel="People")
     return figure

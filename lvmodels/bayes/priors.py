@@ -108,7 +108,10 @@ class _Builder:
         of_factors = [i for i in at if self.rows[i].lhs in self.layout.factors]
         of_items = [i for i in at if i not in of_factors]
         factor_sd = pm.LogNormal.dist(np.log(self._unit(of_factors)), 0.75)
-        residual_sd = pm.Gamma.dist(2, 2 / self._unit(of_items))
+        link_sd = self.layout.items.link_sd[
+            [self.layout.position[self.rows[i].lhs] for i in of_items]
+        ]
+        residual_sd = pm.Gamma.dist(2, 2 * link_sd / self._unit(of_items))
         sds = pt.concatenate(
             [
                 self._variable("factor_sd", of_factors, factor_sd),

@@ -1,14 +1,16 @@
 """`model.sample` at its default settings, and posterior scores against those of ML.
 
 `correlation` is between the two sets of scores, and `sd_ratio` is the posterior SD over ML's
-standard error. Each posterior then scores 100,000 simulated people over 1,000 draws; `peak_gb` is
-the most memory that the worker process ever held, sampling included.
+standard error. Each posterior then scores 100,000 simulated people over 1,000 draws; they skip a
+third of the items, so that fewer share a pattern. `peak_gb` is the most memory that the worker
+process ever held, sampling included.
 """
 
 import resource
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
@@ -29,6 +31,8 @@ def _measure(name: str, seed: int) -> dict[str, float]:
     fit, post = model.fit(data), model.sample(data, seed=seed, cores=1, progress=False)
     ml, scores = fit.scores(), post.scores().sel(factor="theta").to_dataframe()
     crowd = fit.simulate(100_000, seed=seed)
+    items = list(model.items)
+    crowd[items] = crowd[items].mask(np.random.default_rng(seed).random(crowd[items].shape) < 1 / 3)
     began = time.process_time()
     post.scores(crowd, draws=1000)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -38,6 +42,7 @@ def _measure(name: str, seed: int) -> dict[str, float]:
         "divergences": post.divergences,
         "correlation": ml["theta"].corr(scores["score"]),
         "sd_ratio": (scores["sd"] / ml["theta_se"]).mean(),
+        "crowd_patterns": len(crowd[items].drop_duplicates()),
         "crowd_seconds": time.process_time() - began,
         "peak_gb": peak / (1e9 if sys.platform == "darwin" else 1e6),
     }

@@ -117,5 +117,6 @@ def test_pooling_identical_values_is_welchs_comparison(study):
 
 
 def test_scoring_and_pooling_do_not_import_pymc():
-    code = "import sys, lvmodels.bayes.posterior, lvmodels.bayes.pooling; sys.exit('pymc' in sys.modules)"
+    modules = "sys, lvmodels.bayes.posterior, lvmodels.bayes.pooling"
+    code = f"import {modules}; sys.exit('pymc' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

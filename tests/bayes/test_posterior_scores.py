@@ -184,3 +184,12 @@ def test_a_posterior_mode_steadies_a_small_sample_and_its_contributions_are_cent
         errors.append([np.abs(theta[:5] - truth).mean() for theta in (mode.theta, plain)])
     steadied, unsteadied = np.mean(errors, axis=0)
     assert steadied < 0.7 * unsteadied
+
+
+def test_any_index_labels_the_results(post, bfi):
+    rows = bfi[:6].set_index(["gender", "age"], drop=False).iloc[[0, 1, 2, 2, 4, 5]]
+    people = rows.index.to_flat_index().tolist()
+    assert post.scores(rows).indexes["person"].tolist() == people
+    assert post.plausible_values(2, rows).indexes["person"].tolist() == people
+    assert post.shrinkage(rows).people.index.get_level_values("person").tolist() == people
+    assert post.person_fit(rows, draws=2).people.index.equals(rows.index)

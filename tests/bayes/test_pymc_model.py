@@ -151,6 +151,17 @@ def test_four_factors_are_sampled_and_every_prior_draw_of_their_correlations_is_
         assert np.linalg.eigvalsh(layout.matrices(theta).factor_cov)[0] > 0
 
 
+def test_a_freed_threshold_that_passes_a_shared_one_has_no_probability(survey):
+    pymc_model = lv.Model(ONE, ordered=True, group="gender", group_partial=["A1 | t4"]).to_pymc(
+        survey
+    )
+    logp, point = pymc_model.compile_logp(), pymc_model.initial_point()
+    gap = pymc_model.coords["threshold_gaps_of"].index("A1|t4[male]")
+    assert np.isfinite(logp(point))
+    point["threshold_gaps_log__"][gap] += 3
+    assert logp(point) == -np.inf
+
+
 def start_of(pymc_model, name):
     (value,) = pymc_model.replace_rvs_by_values([pymc_model[name]])
     return pymc_model.compile_fn(value, on_unused_input="ignore", inputs=pymc_model.value_vars)

@@ -81,3 +81,19 @@ def test_draws_too_steep_for_the_grid_are_sampled_again(mocked, monkeypatch, dat
     monkeypatch.setattr(sampling, "build_problem", recording)
     MODEL.sample(data, draws=5, chains=2, priors={"loadings": (5, 0.1)}, log_likelihood=False)
     assert len(grids) == 2 and grids[1][0] > 2 * grids[0][0]
+
+
+def test_pymc_predicts_and_evaluates_an_extended_model_directly(post, data, uncompiled):
+    few = post.idata.isel(draw=slice(3), missing_dims="ignore")
+    expected = few["log_likelihood"]["answers"]
+    with MODEL.to_pymc(data) as pymc_model:
+        pm.Deterministic("steepest", pymc_model["loadings"].max())
+        predicted = pm.sample_posterior_predictive(few, progressbar=False, random_seed=1)
+        found = pm.compute_log_likelihood(few, extend_inferencedata=False, progressbar=False)
+    np.testing.assert_allclose(found["answers"], expected)
+    answers = predicted["posterior_predictive"]["answers"]
+    observed = post.idata["observed_data"]["answers"]
+    np.testing.assert_allclose(
+        answers.mean(["chain", "draw", "person"]), observed.mean("person"), atol=0.12
+    )
+    assert np.array_equal(lv.Posterior.from_idata(MODEL, data, post.idata).theta, post.theta)
