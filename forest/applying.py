@@ -1,19 +1,15 @@
 """Scoring new rows with whatever a file holds, for `lvmodels score`."""
 
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from forest import summary as of_forest
-from forest.rules import CovariateSpace
 from forest.saving import load_forest
 from lvmodels.analysis import summary as of_fit
 from lvmodels.commands.options import ScoreOptions
-from lvmodels.data.columns import plain
-from lvmodels.errors import DataError, ModelError
+from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
 from lvmodels.saving.loading import load
 
@@ -27,7 +23,6 @@ def apply_saved(
     """The scores, and a phrase per topic on how they were made."""
     if kind == "forest":
         grown, how = load_forest(path), scoring.of_forest
-        _check_levels(grown.space, data)
         how["method"] = how["method"] or grown.settings.method
         scores, source = grown.scores(data, **how), f"forest of {of_forest.headline(grown)}"
     elif isinstance(saved := load(path), Fit):
@@ -59,18 +54,3 @@ def _posterior_scores(post: "Posterior", data: pd.DataFrame, scoring: ScoreOptio
         for name, ending in endings.items()
     }
     return pd.DataFrame(columns, data.index)
-
-
-def _check_levels(space: CovariateSpace, data: pd.DataFrame) -> None:
-    """A file that codes a covariate differently would put people in the wrong subgroups."""
-    for covariate in (own for own in space.covariates if own.labels):
-        unknown = np.isnan(covariate.numbers(data)) & data[covariate.name].notna()
-        if not unknown.any():
-            continue
-        found = (
-            f"Covariate {covariate.name!r} has a level that the forest never saw, such as "
-            f"{plain(data[covariate.name][unknown].iloc[0])!r}, in {unknown.sum():,} row(s)."
-        )
-        if unknown.sum() == data[covariate.name].count():
-            raise DataError(f"{found} Code it as {list(covariate.labels)}.")
-        warnings.warn(f"{found} Their subgroups are a guess.", stacklevel=2)

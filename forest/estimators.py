@@ -20,7 +20,7 @@ from lvmodels.data.covariates import RankedCovariates
 from lvmodels.errors import FitError, ModelError
 from lvmodels.model import Model
 from lvmodels.problem import Problem
-from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
+from lvmodels.spec.invariance import Invariance
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.structure import Structure
 from lvmodels.spec.table import build_table
@@ -150,7 +150,7 @@ def _as_numeric(model: Model, problem: Problem) -> Problem:
     kept = [s for s in written.statements.values() if s.op in ("=~", "~~")]
     structure = Structure.of([*kept, *written.equalities])
     codebook = replace(problem.codebook, categories={})
-    equal = INVARIANT_ITEMS if model.group_equal is None else model.group_equal
+    equal = model.equal_across_groups
     equal = [*equal, "intercepts"] if "thresholds" in equal else equal
     partial = [
         name if "|" not in name else name.split("|")[0] + "~1" for name in model.group_partial

@@ -1,5 +1,6 @@
 """Subgroups as conditions on covariates, one per covariate however often a tree split on it."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import pandas as pd
 from lvmodels.arrays import Floats, Mask
 from lvmodels.data.columns import plain
 from lvmodels.data.covariates import Covariate, RankedCovariates
+from lvmodels.errors import DataError
 
 
 class Condition(NamedTuple):
@@ -87,6 +89,8 @@ class CovariateSpace:
         """Covariates x people, as conditions read them."""
         numbers = np.array([covariate.numbers(data) for covariate in self.covariates])
         for c, (covariate, row) in enumerate(zip(self.covariates, numbers, strict=True)):
+            if covariate.labels and (unknown := np.isnan(row) & data[covariate.name].notna()).any():
+                _object_to_levels(covariate, data[covariate.name], unknown)
             nominal = covariate.kind == "nominal"
             if nominal and not self.had_missing[c]:
                 row[row == len(covariate.labels)] = np.nan
@@ -127,3 +131,14 @@ class CovariateSpace:
         if low is None or high is None:
             text = f"{covariate.name} <= {high}" if low is None else f"{covariate.name} > {low}"
         return f"({text} or missing)" if condition.missing else text
+
+
+def _object_to_levels(covariate: Covariate, given: pd.Series, unknown: pd.Series) -> None:
+    """A file that codes a covariate differently would put everyone in the wrong subgroups."""
+    found = (
+        f"Covariate {covariate.name!r} has a level that the forest never saw, such as "
+        f"{plain(given[unknown].iloc[0])!r}, in {unknown.sum():,} row(s)."
+    )
+    if unknown.sum() == given.count() and given.nunique() >= max(len(covariate.labels), 2):
+        raise DataError(f"{found} Code it as {list(covariate.labels)}.")
+    warnings.warn(f"{found} Their subgroups are a guess.", stacklevel=5)

@@ -1,7 +1,7 @@
 """What the fitted data taught us about its columns, so that new rows are coded alike."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,14 @@ import pandas as pd
 
 from lvmodels import limits
 from lvmodels.arrays import Floats, Ints, kernel
-from lvmodels.data.columns import column, item_numbers, levels, plain, refuse_stray_code
+from lvmodels.data.columns import (
+    column,
+    item_numbers,
+    levels,
+    plain,
+    refuse_new_code,
+    refuse_stray_code,
+)
 from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, suggestion
@@ -26,6 +33,7 @@ class Codebook:
     group: str | None
     group_labels: Sequence[Any]
     unasked: Sequence[Sequence[str]]  # by group
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of numeric items
 
     @classmethod
     def learn(
@@ -40,14 +48,15 @@ class Codebook:
         """Read the categories and groups off the data, refusing items that cannot be modelled."""
         answers = {name: _distinct_answers(data, name, name in ordered) for name in names}
         categories = {name: answers[name] for name in names if name in ordered}
+        ranges = {name: tuple(answers[name]) for name in names if name not in ordered}
         if group is None:
-            return cls(names, categories, link, None, [], [[]])
+            return cls(names, categories, link, None, [], [[]], ranges)
         given = data[list(names)].notna()
         groups = column(data, group, "the group")
         labels = _group_labels(groups[given.any(axis=1)], reference)
         asked = given.groupby(groups.to_numpy()).any()
         unasked = [[name for name in names if not asked.at[label, name]] for label in labels]
-        return cls(names, categories, link, group, labels, unasked)
+        return cls(names, categories, link, group, labels, unasked, ranges)
 
     @cached_property
     def items(self) -> Items:
@@ -64,7 +73,7 @@ class Codebook:
         self, data: pd.DataFrame, weights: str | None = None, cluster: str | None = None
     ) -> Responses:
         """Every row of the data, in its order."""
-        values = self.values(data)
+        values = np.ascontiguousarray(self.values(data))
         return Responses(
             self.items,
             values,
@@ -76,7 +85,10 @@ class Codebook:
 
     def values(self, data: pd.DataFrame) -> Floats:
         """People x items: numbers, categories counted from 0, and NaN for no answer."""
-        return np.stack([self._item_values(data, name) for name in self.names]).T.copy()
+        by_item = np.empty((len(self.names), len(column(data, self.names[0], "an item"))))
+        for j, name in enumerate(self.names):
+            by_item[j] = self._item_values(data, name)
+        return by_item.T
 
     def groups(self, data: pd.DataFrame, values: Floats) -> Ints:
         """Each row's group; rows without an answer need none."""
@@ -103,7 +115,9 @@ class Codebook:
     def _item_values(self, data: pd.DataFrame, name: str) -> Floats:
         categories = self.categories.get(name)
         if categories is None:
-            return item_numbers(data, name)
+            values = item_numbers(data, name)
+            refuse_new_code(name, values, *self.ranges.get(name, (-np.inf, np.inf)))
+            return values
         if _are_words(categories):
             series = column(data, name, "an item")
             codes = pd.Index(categories, dtype=object).get_indexer(series.astype(object))
@@ -124,6 +138,7 @@ def _are_words(categories: list[Any]) -> bool:
 
 
 def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]:
+    """An ordinal item's categories, or a numeric item's lowest and highest answer."""
     series = column(data, name, "an item")
     declared = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
     declared = declared and name not in data.attrs.get("codes", {})
@@ -134,7 +149,8 @@ def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]
         numbers = numbers[~np.isnan(numbers)]
         if not declared:
             refuse_stray_code(name, numbers, ordinal)
-        found = [plain(number) for number in numbers[: None if ordinal else 2]]
+        shown = numbers if ordinal or len(numbers) < 2 else numbers[[0, -1]]
+        found = [plain(number) for number in shown]
     if len(found) < 2:
         what = f"is constant: every answer is {found[0]!r}" if found else "has no answers"
         raise DataError(f"Item {name!r} {what}. Remove it from the model.")

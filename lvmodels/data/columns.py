@@ -76,14 +76,26 @@ def item_numbers(data: pd.DataFrame, item: str) -> Floats:
 
 def refuse_stray_code(item: str, distinct: Floats, ordinal: bool) -> None:
     """Refuse a value that looks like an undeclared code for "no answer"; `distinct` is sorted."""
-    stray = _stray_code(distinct, ordinal)
-    if stray is not None:
-        code = plain(stray)
-        raise DataError(
-            f"Item {item!r} has the value {code}, far from its other answers. If it means no "
-            f"answer, declare it with lv.read(..., missing=[{code}]) or --missing={code}. If it is "
-            "a real answer, recode it, or make the item a pandas ordered Categorical."
-        )
+    if (stray := _stray_code(distinct, ordinal)) is not None:
+        raise _stray_error(item, stray)
+
+
+def refuse_new_code(item: str, values: Floats, low: float, high: float) -> None:
+    """Refuse such a code in new rows, where it lies well outside the range that was fitted."""
+    is_scale = not (low % 1 or high % 1)
+    margin = (high - low) * (0.25 if is_scale else 1.0)  # new people may top a continuous measure
+    for value in np.unique(values[(values < low - margin) | (values > high + margin)]):
+        if value in _MISSING_CODES:
+            raise _stray_error(item, value)
+
+
+def _stray_error(item: str, value: float) -> DataError:
+    code = plain(value)
+    return DataError(
+        f"Item {item!r} has the value {code}, far from its other answers. If it means no "
+        f"answer, declare it with lv.read(..., missing=[{code}]) or --missing={code}. If it is "
+        "a real answer, recode it, or fit the item as a pandas ordered Categorical."
+    )
 
 
 def _stray_code(distinct: Floats, ordinal: bool) -> float | None:

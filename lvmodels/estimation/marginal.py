@@ -212,7 +212,7 @@ class _GroupPart:
         return weighted.T @ weighted
 
     def search_information(self) -> Floats:
-        """With many people per parameter, the contributions' spread is close enough, and cheaper."""
+        """With many people per parameter, the contributions' spread will do, and is cheaper."""
         if len(self.loglik) < _PEOPLE_PER_PARAMETER * len(self.columns):
             return self.linear_information
         return self.outer_product - np.outer(

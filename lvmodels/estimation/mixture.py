@@ -27,7 +27,7 @@ class Design(NamedTuple):
         """An ordinal answer selects its category's row; a numeric one takes 1, y and y^2."""
         width = len(items.names) + 2 * int((~items.ordinal).sum())
         design = cls(np.empty((len(values), width), np.uint32), np.empty((len(values), width)))
-        _fill_design(values, items.first_row, items.ordinal, *design)
+        _fill_design(np.ascontiguousarray(values), items.first_row, items.ordinal, *design)
         return design
 
     def part(self, people: slice) -> "Design":
@@ -66,7 +66,9 @@ def add_contributions(
     _contributions(*design, shares, slopes, jacobian, out)
 
 
-def expected_outer_product(design: Design, shares: Floats, weights: Floats, slopes: Floats) -> Floats:
+def expected_outer_product(
+    design: Design, shares: Floats, weights: Floats, slopes: Floats
+) -> Floats:
     """The posterior mean of the complete-data gradient's outer product, in the local parameters."""
     n_rows, n_local, _ = slopes.shape
     outer = np.zeros((n_rows, n_local, n_rows, n_local))
@@ -137,7 +139,9 @@ def _posterior(
 
 
 @kernel
-def _expected_counts(rows: Ints, amounts: Floats, shares: Floats, weights: Floats, counts: Floats) -> None:
+def _expected_counts(
+    rows: Ints, amounts: Floats, shares: Floats, weights: Floats, counts: Floats
+) -> None:
     share = np.empty(shares.shape[1])  # a local copy, which the compiler knows is not `counts`
     for i in range(len(rows)):
         for q in range(len(share)):
@@ -176,7 +180,13 @@ def _contributions(
 
 @kernel
 def _outer_product(
-    rows: Ints, amounts: Floats, shares: Floats, weights: Floats, slopes: Floats, pairs: Floats, outer: Floats
+    rows: Ints,
+    amounts: Floats,
+    shares: Floats,
+    weights: Floats,
+    slopes: Floats,
+    pairs: Floats,
+    outer: Floats,
 ) -> None:
     """Counts the pairs of rows first, a block of nodes at a time; fills half of `outer`."""
     n_rows, n_local, n_nodes = slopes.shape

@@ -105,7 +105,10 @@ def _factor_loadings(corr: Floats, pattern: Floats) -> Floats:
                 shared = size = 0.0
                 for b in range(p):
                     if b != a:
-                        shared, size = shared + corr[a, b] * loadings[b, f], size + loadings[b, f] ** 2
+                        shared, size = (
+                            shared + corr[a, b] * loadings[b, f],
+                            size + loadings[b, f] ** 2,
+                        )
                 if pattern[a, f]:
                     best = shared / size if size else 0.9
                     # A loading near 0 would blow up the scale of a factor that it marks.

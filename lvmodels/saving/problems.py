@@ -34,7 +34,11 @@ def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes:
         "weights": problem.weights,
         "cluster": problem.cluster,
         "items": [
-            {"name": name, "categories": encode_labels(codebook.categories.get(name, ()))}
+            {
+                "name": name,
+                "range": codebook.ranges.get(name),
+                "categories": encode_labels(codebook.categories.get(name, ())),
+            }
             for name in codebook.names
         ],
         "groups": [
@@ -69,6 +73,7 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
         group=model.group,
         group_labels=[decode_label(group["label"]) for group in groups if model.group is not None],
         unasked=[group["unasked"] for group in groups],
+        ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
     )
     table = [_table_row(row) for row in rows]
     layout = Layout(table, codebook.items, model.factors, model.structure.n_first_order)

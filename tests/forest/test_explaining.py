@@ -88,10 +88,15 @@ def test_plots_draw_what_the_tables_hold(grown):
     assert len(grown.plot_partial_dependence("age").axes[0].lines) == 6
 
 
-sides = st.builds(
-    lambda c, bound, is_low, missing: Condition(c, **{"low" if is_low else "high": bound}, missing=missing),
-    st.integers(0, 1), st.integers(0, 9), st.booleans(), st.booleans(),
-)  # fmt: skip
+sides = st.one_of(
+    st.builds(
+        lambda c, **more: Condition(c, **more),
+        st.integers(0, 1),
+        missing=st.booleans(),
+        **{end: st.integers(0, 9)},
+    )
+    for end in ("low", "high")
+)
 
 
 @settings(derandomize=True, deadline=None)

@@ -90,7 +90,7 @@ def test_a_failed_node_is_recorded_and_its_people_are_still_scored(biased, monke
 
 
 def test_a_root_that_fails_raises(biased):
-    with pytest.raises(lv.FitError, match="loading of y[12]"), pytest.warns(lv.FitWarning):
+    with pytest.raises(lv.FitError, match=r"loading of y[12]"), pytest.warns(lv.FitWarning):
         LVForest(biased.model, ["age"]).fit(biased.data.assign(y2=biased.data["y1"]))
 
 

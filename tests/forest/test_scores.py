@@ -90,7 +90,8 @@ def test_unseen_levels_and_gaps_are_scored_but_blank_rows_are_not(grown, biased)
         {"group": object, "age": float} | dict.fromkeys(biased.items, float)
     )
     new.loc[0, "group"], new.loc[1, "age"], new.loc[2, biased.items] = "new", np.nan, np.nan
-    scores = grown.scores(new)
+    with pytest.warns(UserWarning, match="'new'"):
+        scores = grown.scores(new)
     assert scores["eta"].notna().tolist() == [True, True, False] and scores.at[2, "basis"] == "none"
 
 
@@ -133,3 +134,15 @@ def test_everyone_in_the_bfi_is_scored_and_the_summary_says_how(scale):
     assert (
         f"{len(relevant):,} ({len(relevant) / 2800:.1%}) in a relevant subgroup" in grown.summary()
     )
+
+
+def test_a_covariate_in_other_codes_is_refused(grown, biased):
+    with pytest.raises(lv.DataError, match=r"Code it as \[0, 1\]"):
+        grown.scores(biased.data.assign(group=biased.data["group"].map({0: "a", 1: "b"})))
+
+
+def test_a_missing_code_in_new_numeric_answers_is_refused(biased):
+    tree = LVTree(biased.model.replace(ordered=False), ["group"]).fit(biased.data)
+    assert tree.scores(biased.data.head(1).assign(y2=6))["eta"].notna().all()
+    with pytest.raises(lv.DataError, match="'y2' has the value 9"):
+        tree.scores(biased.data.head(1).assign(y2=9))

@@ -178,7 +178,7 @@ def test_score_objects_to_covariates_coded_in_another_way(run, survey, model):
     warning = run("score", "forest.lvm", "some.csv", "--out", "out").err.splitlines()[-1]
     assert warning.startswith("Warning: Covariate 'region'")
     assert "'East'" in warning
-    as_text(survey.assign(region=1), "all.csv")
+    as_text(survey.assign(region=survey["region"].factorize()[0]), "all.csv")
     with pytest.raises(SystemExit, match=r"Code it as \['east'"):
         run("score", "forest.lvm", "all.csv", "--out", "out")
 
