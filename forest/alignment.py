@@ -22,18 +22,10 @@ class Indicators(NamedTuple):
     variances: Floats
 
 
-class Alignment(NamedTuple):
-    """Each leaf's shift and scale, and by indicator the weighted share of leaves that agree."""
-
-    shift: Floats
-    scale: Floats
-    agreement: Floats
-
-
 def align(
     own: Indicators, reference: Floats, weights: Floats, usable: np.ndarray, robust: bool
-) -> Alignment:
-    """Match the leaves to a consensus that starts at `reference` (2 x indicators).
+) -> tuple[Floats, Floats]:
+    """Each leaf's shift and scale to a consensus that starts at `reference` (2 x indicators).
 
     Only `usable` indicators steer. If `robust`, one that differs between leaves in general loses
     weight everywhere, and one that is far out in a single leaf loses weight there.
@@ -54,10 +46,10 @@ def align(
                 known, own.variances, 0
             )
             spread = _average(excess, weights[:, None] / own.variances).clip(0)
-    return Alignment(shift, scale, agreement(own, shift, scale, weights))
+    return shift, scale
 
 
-def agreement(own: Indicators, shift: Floats, scale: Floats, weights: Floats) -> Floats:
+def agreeing(own: Indicators, shift: Floats, scale: Floats, weights: Floats) -> Floats:
     """By indicator, the weighted share of leaves that lie within chance of the leaves' mean."""
     moved, weights = _moved(own, shift, scale), weights[:, None]
     residuals = moved - _average(moved, weights / own.variances)

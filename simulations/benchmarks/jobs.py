@@ -129,9 +129,15 @@ def _item_response(rng: np.random.Generator) -> Iterator[Job]:
     yield fitting("Graded with SEs, 50,000 x 20", "graded", 5, graded)
     fit = lv.grm(graded.columns).fit(graded)
     yield Job(
-        "Its EAP scores", "eap", 2, graded, lambda: fit.scores(graded), lambda s: {"scores": s["theta"]},
-        lambda answer, _: float(np.sqrt(np.mean((np.ravel(answer["scores"]) - trait) ** 2))), 1e-4,
-    )  # fmt: skip
+        "Its EAP scores",
+        "eap",
+        2,
+        graded,
+        lambda: fit.scores(graded),
+        lambda s: {"scores": s["theta"]},
+        lambda answer, _: float(np.sqrt(np.mean((np.ravel(answer["scores"]) - trait) ** 2))),
+        1e-4,
+    )
 
 
 def _factor_analysis() -> Iterator[Job]:
@@ -147,18 +153,33 @@ def _factor_analysis() -> Iterator[Job]:
             return found.measures
 
         return Job(
-            title, task, target, data, fit, lambda measures: {"chisq": measures["chisq_unscaled"]},
-            lambda answer, _: float(np.squeeze(answer["chisq"])), 0.5, syntax,
-        )  # fmt: skip
+            title,
+            task,
+            target,
+            data,
+            fit,
+            lambda measures: {"chisq": measures["chisq_unscaled"]},
+            lambda answer, _: float(np.squeeze(answer["chisq"])),
+            0.5,
+            syntax,
+        )
 
     yield fitting("Five-factor CFA of the bfi, ML", "cfa", 3, numeric)
     yield fitting("The same, WLSMV", "wlsmv", 5, ordinal)
     fit = ordinal.fit(data)
     yield Job(
-        "Its MAP scores", "map", 200, data, lambda: fit.scores(data, "map"), lambda s: {"scores": s[list(scales)]},
-        lambda answer, ours: float(np.abs(np.subtract(answer["scores"], ours["scores"].to_numpy())).max(axis=None)),
-        0.005, syntax,
-    )  # fmt: skip
+        "Its MAP scores",
+        "map",
+        200,
+        data,
+        lambda: fit.scores(data, "map"),
+        lambda s: {"scores": s[list(scales)]},
+        lambda answer, ours: float(
+            np.abs(np.subtract(answer["scores"], ours["scores"].to_numpy())).max(axis=None)
+        ),
+        0.005,
+        syntax,
+    )
 
 
 def _logit_answers(

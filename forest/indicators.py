@@ -1,0 +1,85 @@
+"""The leaves' estimates, reduced to the loadings and locations that alignment compares.
+
+Indicators are numbered as the items followed by the factors, which a second-order factor has as its
+indicators. A location is an item's mean threshold, or minus an intercept.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from forest.alignment import Indicators
+from forest.records import Leaf
+from lvmodels.arrays import Floats
+from lvmodels.data.items import Items
+from lvmodels.estimation.quadrature import cell_table
+from lvmodels.fit import Fit
+from lvmodels.graphs.structure import factor_moments, standard_form
+from lvmodels.scoring.evidence import information_and_skew
+from lvmodels.scoring.priors import Normal, pooled
+from lvmodels.spec.matrices import Matrices
+
+_TOLERATED = 0.03  # differences this small, in residual SDs, never count as disagreement
+
+
+class Estimates:
+    """The root's estimates, then each leaf's, along the first axis of every array."""
+
+    def __init__(self, root: Fit, leaves: Sequence[Leaf], sizes: Floats) -> None:
+        self.layout = layout = root.problem.layout
+        own = [layout.all_matrices(np.asarray(leaf.fit.theta)) for leaf in leaves]
+        answers = np.array([leaf.fit.answers for leaf in leaves])
+        normals = [pooled(root.calibration.distributions, root.group_sizes)] + [
+            pooled([Normal(*factor_moments(m)) for m in groups], counts.max(axis=1))
+            for groups, counts in zip(own, answers, strict=True)
+        ]
+        self.means = np.array([normal.mean for normal in normals])
+        self.sds = np.sqrt(np.array([normal.cov.diagonal() for normal in normals]).clip(1e-12))
+        #: The reference group's, whose items stand for every group's.
+        self.each = [root.calibration.groups[0], *(groups[0] for groups in own)]
+        self.stacked = Matrices(*map(np.array, zip(*self.each, strict=True)))
+        self.counts = np.hstack([answers.sum(axis=1), np.tile(sizes[:, None], len(layout.factors))])
+        self.shares, self.noise = _precision(layout.items, self.each[0], normals[0])
+
+    def summaries(
+        self, f: int, names: Sequence[str], shifts: Floats, scales: Floats
+    ) -> tuple[Indicators, Floats]:
+        """The leaves' and the root's indicators of factor `f`, each standardised in its own sample.
+
+        `shifts` and `scales` link the factors that are themselves indicators.
+        """
+        layout, m = self.layout, self.stacked
+        at = [layout.position[n] + len(layout.items.names) * (n in layout.factors) for n in names]
+        unit = np.where(layout.items.ordinal, np.sqrt(np.abs(m.residual_var)), 1.0)
+        of_items = ((m.thresholds * self.shares).sum(axis=2) - m.intercepts) / unit
+        locations = np.hstack([of_items, (shifts - m.factor_means) / scales])[:, at]
+        loadings = np.hstack([m.loadings[:, :, f] / unit, m.paths[:, :, f] / scales])[:, at]
+        values = np.array([loadings * self.sds[:, [f]], locations - loadings * self.means[:, [f]]])
+        root, leaves, noise = values[:, 0], values[:, 1:], self.noise[at]
+        # An estimate's noise is its item's own, plus what it inherits from the factor's estimate.
+        per_person = 1.5 * noise + root[0] ** 2 * np.array([[1.0], [0.25]])
+        with np.errstate(divide="ignore"):
+            variances = per_person[:, None] / (self.counts[:, at] * (leaves[0] != 0))
+        return Indicators(leaves, variances + _TOLERATED**2 * noise), root
+
+
+def _precision(items: Items, m: Matrices, whole: Normal) -> tuple[Floats, Floats]:
+    """Each threshold's share in its item's location, and one answer's variance about a location."""
+    explained = (m.loadings @ whole.cov * m.loadings).sum(axis=1).clip(0)
+    as_one_factor = m._replace(
+        loadings=np.sqrt(explained)[:, None],
+        intercepts=m.intercepts + m.loadings @ whole.mean,
+        residual_var=np.abs(m.residual_var).clip(1e-9),
+    )
+    slopes, cuts = standard_form(as_one_factor, np.zeros(1), np.eye(1))
+    squares = cuts**2 / (items.link_sd[:, None] ** 2 + slopes**2)
+    density = np.exp(-0.5 * squares.clip(max=50)) * items.has_cut
+    noise = np.abs(m.residual_var) + 0.05 * explained
+    if items.ordinal.any():
+        table = cell_table(items, slopes, cuts, ndtri(np.linspace(0.025, 0.975, 20))[None])
+        noise = np.where(
+            items.ordinal, 1 / information_and_skew(items, table)[0].mean(axis=1), noise
+        )
+    shares = density / np.maximum(density.sum(axis=1, keepdims=True), 1e-300)
+    return shares, np.concatenate([noise, whole.cov.diagonal()])
