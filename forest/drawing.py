@@ -26,7 +26,8 @@ class Draw:
 
     def to_test(self) -> Ints:
         """The covariates whose tests some tree needs."""
-        return np.unique(self.order[:, : self.n_drawn.max()] if self.is_blind else self.order[0])
+        drawn = self.order[:, : self.n_drawn.max()] if self.is_blind else self.order[0]
+        return np.bincount(drawn.ravel()).nonzero()[0]
 
     def n_tests(self, log_p: Floats) -> int:
         """How many tests one tree's decision rests on."""

@@ -83,10 +83,10 @@ def population(model: "Model", n: Sizes) -> Calibration:
     unasked: list[list[str]] = [[] for _ in labels or [None]]
     codebook = Codebook(model.items, categories, model.link, model.group, labels, unasked)
     layout = model.layout(codebook)
-    blank = layout.blank()
+    blank = layout.blank
     defaults = blank._replace(loadings=blank.loadings + 1, paths=blank.paths + 1)
     theta = layout.project([defaults] * layout.n_groups)
-    theta[layout.given_starts[0]] = layout.given_starts[1]
+    theta[list(layout.given_starts)] = list(layout.given_starts.values())
     groups = layout.all_matrices(theta)
     for matrices in groups:
         disordered = (np.diff(matrices.thresholds) <= 0) & layout.items.has_cut[:, 1:]

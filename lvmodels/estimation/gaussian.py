@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lvmodels.arrays import Floats, kernel
+from lvmodels.arrays import Floats, Ints, kernel
 from lvmodels.data.responses import missing_patterns
 
 _LOG_2PI = np.log(2 * np.pi)
@@ -20,20 +20,11 @@ class NormalSample:
     def __init__(self, values: Floats, weights: Floats) -> None:
         self.values, self.weights = values, weights
         self.patterns, members = missing_patterns(~np.isnan(values))
-        n_patterns, p = self.patterns.shape
-        self.is_complete = n_patterns == 1 and bool(self.patterns.all())
-        self.sizes, self.means = np.empty(n_patterns), np.empty((n_patterns, p))
-        self.covs, self.pattern_of = np.empty((n_patterns, p, p)), np.zeros(len(values), np.intp)
-        for s, rows in enumerate(members):
-            y, w = (
-                (values, weights)
-                if self.is_complete
-                else (np.nan_to_num(values[rows]), weights[rows])
-            )
-            self.pattern_of[rows], self.sizes[s] = s, w.sum()
-            self.means[s] = w @ y / self.sizes[s]
-            centred = y - self.means[s]
-            self.covs[s] = centred.T * w @ centred / self.sizes[s]
+        self.is_complete = len(members) == 1 and bool(self.patterns.all())
+        self.pattern_of = np.zeros(len(values), np.intp)
+        for s, rows in enumerate(members[1:], 1):
+            self.pattern_of[rows] = s
+        self.sizes, self.means, self.covs = _moments(values, weights, self.pattern_of, len(members))
         self.size = self.sizes.sum()
 
     @cached_property
@@ -101,17 +92,13 @@ class Gaussian:
 
     def contributions(self, d_mean: Floats, d_cov: Floats) -> Floats:
         """People x parameters, weighted."""
-        sample, p = self.sample, len(self.mean)
+        sample = self.sample
         moves = np.concatenate([d_mean.T, _packed(d_cov)])
-        constants = -0.5 * self.precisions.reshape(-1, p * p) @ d_cov.reshape(-1, p * p).T
-        found = np.empty((len(sample.values), len(d_mean)))
-        size = max(_BLOCK // len(moves), 1)
+        found, size = np.empty((len(sample.values), len(d_mean))), max(_BLOCK // len(moves), 1)
         for start in range(0, len(found), size):
             rows = slice(start, start + size)
-            pulls = _pulls(sample.values[rows], sample.pattern_of[rows], self.mean, self.precisions)
-            np.matmul(pulls, moves, out=found[rows])
-        found += constants if sample.is_complete else constants[sample.pattern_of]
-        found *= sample.weights[:, None]
+            people = sample.values[rows], sample.weights[rows], sample.pattern_of[rows]
+            np.matmul(_pulls(*people, self.mean, self.precisions), moves, out=found[rows])
         return found
 
 
@@ -120,6 +107,31 @@ def _information(d_mean: Floats, d_cov: Floats, precision: Floats, spread: Float
     left = (d_cov.reshape(-1, p) @ precision).reshape(n, -1)
     right = (d_cov.reshape(-1, p) @ spread).reshape(n, p, p).transpose(0, 2, 1).reshape(n, -1)
     return d_mean @ precision @ d_mean.T + left @ right.T
+
+
+@kernel
+def _moments(
+    values: Floats, weights: Floats, pattern_of: Ints, n_patterns: int
+) -> tuple[Floats, Floats, Floats]:
+    """Each pattern's weight, mean and covariance, by Welford's updates."""
+    n, p = values.shape
+    sizes, means, covs = (
+        np.zeros(n_patterns),
+        np.zeros((n_patterns, p)),
+        np.zeros((n_patterns, p, p)),
+    )
+    deviation = np.empty(p)
+    for i in range(n):
+        s = pattern_of[i]
+        sizes[s] += weights[i]
+        share = weights[i] / sizes[s]
+        for a in range(p):
+            deviation[a] = 0.0 if np.isnan(values[i, a]) else values[i, a] - means[s, a]
+            means[s, a] += share * deviation[a]
+        for a in range(p):
+            for b in range(p):
+                covs[s, a, b] = (1 - share) * (covs[s, a, b] + share * deviation[a] * deviation[b])
+    return sizes, means, covs
 
 
 @kernel
@@ -135,10 +147,12 @@ def _packed(d_cov: Floats) -> Floats:
 
 
 @kernel
-def _pulls(values: Floats, pattern_of: np.ndarray, mean: Floats, precisions: Floats) -> Floats:
-    """Each person's precision-weighted deviations, followed by their products in pairs."""
+def _pulls(
+    values: Floats, weights: Floats, pattern_of: Ints, mean: Floats, precisions: Floats
+) -> Floats:
+    """Each person's gradient in the means, then twice that in the covariances' lower triangle."""
     n, p = values.shape
-    pulls, deviation = np.empty((n, p + p * (p + 1) // 2)), np.empty(p)
+    pulls, deviation, own = np.empty((n, p + p * (p + 1) // 2)), np.empty(p), np.empty(p)
     for i in range(n):
         for a in range(p):
             deviation[a] = 0.0 if np.isnan(values[i, a]) else values[i, a] - mean[a]
@@ -147,9 +161,9 @@ def _pulls(values: Floats, pattern_of: np.ndarray, mean: Floats, precisions: Flo
             pull = 0.0
             for b in range(p):
                 pull += precisions[pattern_of[i], a, b] * deviation[b]
-            pulls[i, a] = pull
+            own[a], pulls[i, a] = pull, weights[i] * pull
             for b in range(a + 1):
-                pulls[i, at] = pull * pulls[i, b]
+                pulls[i, at] = weights[i] * (pull * own[b] - precisions[pattern_of[i], a, b])
                 at += np.uint64(1)
     return pulls
 

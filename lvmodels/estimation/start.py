@@ -18,13 +18,12 @@ _SAMPLE = 10_000  # more rows would not improve a start
 
 def start_values(layout: Layout, responses: Responses, correlated: bool = True) -> Floats:
     """A factor analysis of the item correlations, expressed on the model's own scale."""
-    items, blank = layout.items, layout.blank()
+    items, blank = layout.items, layout.blank
     mean, sd, corr = pairwise_moments(responses.values[:: 1 + len(responses) // _SAMPLE])
-    if not (sd[~items.ordinal] > 0).all():
-        raise FitError(
-            f"Item {items.names[np.argmax(~items.ordinal & ~(sd > 0))]!r} does not vary."
-        )
-    sd = np.where(sd > 0, sd, 1.0)
+    for j in (sd == 0).nonzero()[0]:
+        if not items.ordinal[j]:
+            raise FitError(f"Item {items.names[j]!r} does not vary.")
+        sd[j] = 1.0
     loadings = _factor_loadings(corr, layout.pattern.loadings)
     factor_cov, paths = blank.factor_cov, blank.paths
     if len(factor_cov) > 1 and correlated:
@@ -38,22 +37,22 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
         density = (np.exp(-0.5 * quantiles**2) * items.has_cut).sum(axis=1) / np.sqrt(2 * np.pi)
         unit = np.where(items.ordinal, density, sd)
         loadings = loadings * (sd / unit)[:, None]
-    communality = (loadings**2).sum(axis=1)
-    loadings = loadings * np.sqrt(_MOST_COMMUNALITY / communality.clip(_MOST_COMMUNALITY))[:, None]
-    unique = 1 - communality.clip(max=_MOST_COMMUNALITY)
+    loadings /= np.sqrt(np.maximum(np.vecdot(loadings, loadings) / _MOST_COMMUNALITY, 1))[:, None]
+    unique = 1 - np.vecdot(loadings, loadings)
     spread = np.where(items.ordinal, items.link_sd / np.sqrt(unique), sd)
     if items.ordinal.any():
         thresholds = np.where(items.has_cut, quantiles * spread[:, None], thresholds)
     residual_var = np.where(items.ordinal, 1.0, unique * sd**2)
     pooled = Matrices(
         loadings * spread[:, None], paths, factor_cov, blank.factor_means,
-        np.diag(residual_var), residual_var, mean * ~items.ordinal, thresholds,
+        blank.residual_cov * residual_var, residual_var, mean * ~items.ordinal, thresholds,
     )  # fmt: skip
     groups = [pooled]
     if layout.n_groups > 1:
         groups = _by_group(pooled, loadings, (responses.values - mean) / unit, responses)
     theta = layout.project(identified(layout, groups))
-    theta[layout.given_starts[0]] = layout.given_starts[1]
+    for i, value in layout.given_starts.items():
+        theta[i] = value
     return theta
 
 

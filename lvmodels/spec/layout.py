@@ -40,12 +40,13 @@ class Layout:
         self.position = {
             name: i for names in (items.names, factors) for i, name in enumerate(names)
         }
-        blank = self.blank()
+        blank = self.blank
         ends = np.cumsum([matrix.size for matrix in blank]).tolist()
         self._parts = [(slice(e - m.size, e), m.shape) for e, m in zip(ends, blank, strict=True)]
         self._numbered = self.unflatten(np.arange(ends[-1]))
         self.placements = [self._placement(g) for g in range(self.n_groups)]
 
+    @cached_property
     def blank(self) -> Matrices:
         """The matrices before any row is entered: items that say nothing about the factors."""
         p, m = len(self.items.names), len(self.factors)
@@ -73,10 +74,14 @@ class Layout:
 
     def project(self, groups: Sequence[Matrices]) -> Floats:
         """The free vector read off each group's matrices, averaging tied entries."""
-        sources = np.concatenate([placement.sources for placement in self.placements])
+        sources, n_tied = self._sources
         entries = [m.flat()[p.slots] for m, p in zip(groups, self.placements, strict=True)]
-        totals = np.bincount(sources, np.concatenate(entries), self.n_free)
-        return totals / np.bincount(sources, minlength=self.n_free)
+        return np.bincount(sources, np.concatenate(entries), self.n_free) / n_tied
+
+    @cached_property
+    def _sources(self) -> tuple[Ints, Ints]:
+        sources = np.concatenate([placement.sources for placement in self.placements])
+        return sources, np.bincount(sources, minlength=self.n_free)
 
     def read(self, groups: Sequence[Matrices]) -> Floats:
         """The entry of each table row."""
@@ -139,10 +144,9 @@ class Layout:
         return [[row for row in fixed if row.group == g] for g in range(self.n_groups)]
 
     @cached_property
-    def given_starts(self) -> tuple[list[int], list[float]]:
+    def given_starts(self) -> dict[int, float]:
         """The free parameters that have a `start()` modifier, and its values."""
-        starts = {r.free: r.start for r in self.table if r.free >= 0 and r.start is not None}
-        return list(starts), list(starts.values())
+        return {r.free: r.start for r in self.table if r.free >= 0 and r.start is not None}
 
     def is_location(self, row: Parameter) -> bool:
         """Whether a row is an ordinal item's threshold or a numeric item's intercept."""
@@ -191,7 +195,7 @@ class Layout:
         return [cov[i, i]] if latent else [cov[i, i], at.residual_var[i]]
 
     def _placement(self, group: int) -> Placement:
-        fixed = self.blank().flat()
+        fixed = self.blank.flat()
         free: list[tuple[int, int]] = []
         for row in self.table:
             if row.group == group and row.free < 0:

@@ -28,15 +28,17 @@ class Matrices(NamedTuple):
     def rescaled(self, shift: Floats, scale: Floats, ordinal: Mask) -> "Matrices":
         """The same model for the factors (eta - shift) / scale."""
         moved = self.loadings @ shift
-        return self._replace(
+        return Matrices(
             loadings=self.loadings * scale,
             paths=self.paths * scale / scale[:, None],
             factor_cov=self.factor_cov / (scale * scale[:, None]),
             factor_means=(self.factor_means + self.paths @ shift - shift) / scale,
+            residual_cov=self.residual_cov,
+            residual_var=self.residual_var,
             intercepts=self.intercepts + moved * ~ordinal,
             thresholds=self.thresholds - (moved * ordinal)[:, None],
         )
 
     def flat(self) -> Floats:
         """All entries in one vector."""
-        return np.concatenate([matrix.ravel() for matrix in self])
+        return np.concatenate(self, axis=None)

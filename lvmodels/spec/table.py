@@ -72,7 +72,7 @@ def build_table(
         if ties[i] in informed:
             value = values.get(ties[i])
             free = places.setdefault(ties[i], len(places)) if value is None else -1
-            table.append(replace(row, free=free, value=value))
+            table.append(Parameter(*row.key, row.group, row.label, free, value, row.start))
     return table
 
 
