@@ -7,12 +7,12 @@ An indicator is summarised by a loading and a location. Rescaling a leaf's facto
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from lvmodels.arrays import Floats
 
 _ROUNDS = 25
 _OUTLYING = 9.0  # the squared distance, in standard errors, at which an indicator's weight is 1/4
-_DISAGREES = 13.8  # the .999 quantile of chi-square on 2 df
 
 
 class Indicators(NamedTuple):
@@ -23,14 +23,14 @@ class Indicators(NamedTuple):
 
 
 def align(
-    own: Indicators, reference: Floats, weights: Floats, usable: np.ndarray, robust: bool
+    own: Indicators, weights: Floats, usable: np.ndarray, robust: bool
 ) -> tuple[Floats, Floats]:
-    """Each leaf's shift and scale to a consensus that starts at `reference` (2 x indicators).
+    """Each leaf's shift and scale to a consensus, which starts at the first one's values.
 
     Only `usable` indicators steer. If `robust`, one that differs between leaves in general loses
     weight everywhere, and one that is far out in a single leaf loses weight there.
     """
-    precision = usable / own.variances
+    reference, precision = own.values[:, 0], usable / own.variances
     shift, scale = _best_single_anchor(own, reference, precision)
     consensus, spread = reference[:, None], np.zeros((2, 1, len(usable)))
     for _ in range(_ROUNDS):
@@ -49,12 +49,14 @@ def align(
     return shift, scale
 
 
-def agreeing(own: Indicators, shift: Floats, scale: Floats, weights: Floats) -> Floats:
-    """By indicator, the weighted share of leaves that lie within chance of the leaves' mean."""
-    moved, weights = _moved(own, shift, scale), weights[:, None]
-    residuals = moved - _average(moved, weights / own.variances)
-    agrees = (residuals**2 / own.variances).sum(axis=0) < _DISAGREES
-    return _average(agrees[None].astype(float), weights / own.variances[:1])[0, 0]
+def agreement_pvalues(own: Indicators, shift: Floats, scale: Floats, shares: Floats) -> Floats:
+    """By indicator, a test that it is alike in the leaves of an average tree.
+
+    `shares` is each leaf's share of the trees. One tree's leaves are independent samples.
+    """
+    moved, weights = _moved(own, shift, scale), shares[:, None] / own.variances
+    statistics = ((moved - _average(moved, weights)) ** 2 * weights).sum(axis=(0, 1))
+    return chdtrc(2 * np.maximum(shares @ (weights[0] > 0) - 1, 1), statistics)
 
 
 def _moved(own: Indicators, shift: Floats, scale: Floats) -> Floats:

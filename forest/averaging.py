@@ -13,6 +13,7 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.fit import Fit
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Normal, pooled
+from lvmodels.spec.matrices import Matrices
 
 #: Stands for the model fitted to everyone, the last resort of the fallback.
 ROOT = -1
@@ -42,16 +43,23 @@ class Ensemble:
     link: Link
 
     def calibration(self, leaf: int) -> Calibration:
-        """A leaf's item parameters and trait distributions."""
-        layout, whole = self.root.problem.layout, self.root.calibration
+        """A leaf's item parameters and trait distributions; the root's where it saw no answer."""
         if leaf == ROOT:
-            groups, shift = whole.groups, np.zeros(len(layout.factors))
-            scale = marker_unit(layout, groups[0]) if self.settings.scale == "marker" else 1 + shift
-        else:
-            groups = layout.all_matrices(np.asarray(self.trees.leaves[leaf].fit.theta))
-            shift, scale = self.link.shifts[leaf], self.link.scales[leaf]
+            return self._whole
+        layout, fit = self.root.problem.layout, self.trees.leaves[leaf].fit
+        move = self.link.shifts[leaf], self.link.scales[leaf], layout.items.ordinal
+        own = (m.rescaled(*move) for m in layout.all_matrices(np.asarray(fit.theta)))
+        seen = np.asarray(fit.answers) > 0
+        return replace(self._whole, groups=list(map(_filled, own, self._whole.groups, seen)))
+
+    @cached_property
+    def _whole(self) -> Calibration:
+        layout, whole = self.root.problem.layout, self.root.calibration
+        if self.settings.scale != "marker":
+            return whole
+        unit = marker_unit(layout, whole.groups[0])
         return replace(
-            whole, groups=[m.rescaled(shift, scale, layout.items.ordinal) for m in groups]
+            whole, groups=[m.rescaled(0 * unit, unit, layout.items.ordinal) for m in whole.groups]
         )
 
     def distribution(self, leaf: int) -> Normal:
@@ -106,3 +114,17 @@ class Ensemble:
         with np.errstate(invalid="ignore"):
             gap, square = np.hsplit(totals[:, 1:] / totals[:, :1], 2)
             return first + gap, np.sqrt(square - gap**2), n_subgroups
+
+
+def _filled(own: Matrices, whole: Matrices, seen: Mask) -> Matrices:
+    """A group's matrices in a leaf, with the root's for the items that it did not answer there."""
+    if seen.all() or not seen.any():
+        return own if seen.all() else whole
+    alone = np.diag(whole.residual_var * ~seen)
+    return own._replace(
+        loadings=np.where(seen[:, None], own.loadings, whole.loadings),
+        thresholds=np.where(seen[:, None], own.thresholds, whole.thresholds),
+        intercepts=np.where(seen, own.intercepts, whole.intercepts),
+        residual_var=np.where(seen, own.residual_var, whole.residual_var),
+        residual_cov=own.residual_cov * np.outer(seen, seen) + alone,
+    )

@@ -1,5 +1,6 @@
 """Where to divide a node along the covariate that won."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from forest.rules import Condition, CovariateSpace
 from lvmodels.arrays import Floats, Mask
 from lvmodels.stability.process import Process
+from lvmodels.stability.scan import division_statistic
 
 _MOST_LEVELS_ENUMERATED = 10
 
@@ -29,25 +31,24 @@ def divide(
         left, right = (tuple(known[on_left[known] == side].tolist()) for side in (True, False))
         goes_left = on_left[values.astype(int)].take(ranks)
         return Condition(c, levels=left), Condition(c, levels=right), goes_left
-    bound, goes_left = float(values[cut_after]), ranks <= cut_after  # missing is rank -1
+    bound, goes_left = (
+        _roundest(*values[cut_after : cut_after + 2]),
+        ranks <= cut_after,
+    )  # missing is rank -1
     missing_left = missing_right = False
     if space.had_missing[c]:
         without = goes_left & (ranks >= 0)
         missing_left = space.typical[c] <= bound
         if (ranks < 0).any():
-            missing_left = statistic(process.z, goes_left) > statistic(process.z, without)
+            missing_left = division_statistic(process.z, goes_left) > division_statistic(
+                process.z, without
+            )
         goes_left, missing_right = goes_left if missing_left else without, not missing_left
     return (
         Condition(c, high=bound, missing=missing_left),
         Condition(c, low=bound, missing=missing_right),
         goes_left,
     )
-
-
-def statistic(z: Floats, goes_left: Mask) -> float:
-    """The LM statistic of one division."""
-    total, share = goes_left @ z, np.count_nonzero(goes_left) / len(z)
-    return float(total @ total / (share * (1 - share)))
 
 
 def _best_partition(sizes: Floats, totals: Floats, min_size: int) -> Mask | None:
@@ -68,3 +69,12 @@ def _best_partition(sizes: Floats, totals: Floats, min_size: int) -> Mask | None
 @cache
 def _all_partitions(n_levels: int) -> Floats:
     return (np.arange(1, 2 ** (n_levels - 1))[:, None] >> np.arange(n_levels) & 1).astype(float)
+
+
+def _roundest(low: float, high: float) -> float:
+    """A number of few digits from `low` up to just below `high`, which divides people alike."""
+    for digits in range(16):
+        bound = math.ceil(low * 10**digits) / 10**digits
+        if low <= bound < high:
+            return bound
+    return float(low)

@@ -7,7 +7,7 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints, Mask, kernel
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.table import Parameter
-from lvmodels.stability.focus import with_trait_moments
+from lvmodels.stability.focus import with_every_anchor_free
 from lvmodels.stability.pvalues import log_chi2_tail
 
 _MOST_DRIVERS = 5
@@ -20,9 +20,7 @@ class Drivers:
     """
 
     def __init__(self, layout: Layout, net_of_trait: bool) -> None:
-        anchors = [*layout.unit_anchors.values(), *layout.origin_anchors.values()]
-        on_items = [row for row in anchors if row.subject not in layout.factors]
-        self.layout = with_trait_moments(layout.freeing(on_items))
+        self.layout = with_every_anchor_free(layout)
         candidate_of = {row.free: _candidate(row, layout) for row in self.layout.table}
         candidates = [candidate_of[i] for i in range(self.layout.n_free)]
         self.names = list(dict.fromkeys(candidates))

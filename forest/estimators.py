@@ -100,6 +100,7 @@ class LVForest(Settings):
                 + "."
             )
         trees = grow(grower, grower.space.numbers(data), problem.rows, (first, root.solution))
+        linking.reject_unlinkable(settings, root, trees.leaves)
         if self.check_leaves:
             evidence.weigh(trees.leaves, self.rmsea, self.confidence)
         sizes = np.array([trees.nodes[leaf.node].n for leaf in trees.leaves], float)
@@ -148,7 +149,8 @@ def _as_numeric(model: Model, problem: Problem) -> Problem:
     """The normal-theory counterpart: category numbers as answers, and no thresholds or means."""
     written = model.structure
     kept = [s for s in written.statements.values() if s.op in ("=~", "~~")]
-    structure = Structure.of([*kept, *written.equalities])
+    labels = {label for s in kept for values in s.modifiers for label in values} | {""}
+    structure = Structure.of([*kept, *(s for s in written.equalities if {s.lhs, s.rhs} <= labels)])
     codebook = replace(problem.codebook, categories={})
     equal = model.equal_across_groups
     equal = [*equal, "intercepts"] if "thresholds" in equal else equal

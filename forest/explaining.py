@@ -59,7 +59,8 @@ def partial_dependence(
     leaves = [leaf for tier in ensemble.tiers for leaf in tier]
     estimates = {leaf: layout.read(ensemble.calibration(leaf).groups) for leaf in [*leaves, ROOT]}
     means = []
-    for numbers[c] in values:
+    for value in values:
+        numbers[c] = value
         people = {
             leaf: len(rows) * len(grown.trees.leaves[leaf].trees)
             for leaf, rows in grown.trees.members(leaves, numbers)

@@ -20,7 +20,7 @@ from lvmodels.scoring.evidence import information_and_skew
 from lvmodels.scoring.priors import Normal, pooled
 from lvmodels.spec.matrices import Matrices
 
-_TOLERATED = 0.03  # differences this small, in residual SDs, never count as disagreement
+_TOLERATED = 0.05  # differences this small, in residual SDs, never count as disagreement
 
 
 class Estimates:
@@ -39,13 +39,16 @@ class Estimates:
         #: The reference group's, whose items stand for every group's.
         self.each = [root.calibration.groups[0], *(groups[0] for groups in own)]
         self.stacked = Matrices(*map(np.array, zip(*self.each, strict=True)))
-        self.counts = np.hstack([answers.sum(axis=1), np.tile(sizes[:, None], len(layout.factors))])
+        counts = np.hstack([answers.sum(axis=1), np.tile(sizes[:, None], len(layout.factors))])
+        whole = np.r_[
+            root.problem.sample.observed.sum(axis=0),
+            [len(root.problem.sample)] * len(layout.factors),
+        ]
+        self.counts = np.vstack([whole, counts])
         self.shares, self.noise = _precision(layout.items, self.each[0], normals[0])
 
-    def summaries(
-        self, f: int, names: Sequence[str], shifts: Floats, scales: Floats
-    ) -> tuple[Indicators, Floats]:
-        """The leaves' and the root's indicators of factor `f`, each standardised in its own sample.
+    def summaries(self, f: int, names: Sequence[str], shifts: Floats, scales: Floats) -> Indicators:
+        """The indicators of factor `f`, which is standardised in each sample.
 
         `shifts` and `scales` link the factors that are themselves indicators.
         """
@@ -56,12 +59,12 @@ class Estimates:
         locations = np.hstack([of_items, (shifts - m.factor_means) / scales])[:, at]
         loadings = np.hstack([m.loadings[:, :, f] / unit, m.paths[:, :, f] / scales])[:, at]
         values = np.array([loadings * self.sds[:, [f]], locations - loadings * self.means[:, [f]]])
-        root, leaves, noise = values[:, 0], values[:, 1:], self.noise[at]
+        noise = self.noise[at]
         # An estimate's noise is its item's own, plus what it inherits from the factor's estimate.
-        per_person = 1.5 * noise + root[0] ** 2 * np.array([[1.0], [0.25]])
+        per_person = 1.5 * noise + values[0, 0] ** 2 * np.array([[1.0], [0.25]])
         with np.errstate(divide="ignore"):
-            variances = per_person[:, None] / (self.counts[:, at] * (leaves[0] != 0))
-        return Indicators(leaves, variances + _TOLERATED**2 * noise), root
+            variances = per_person[:, None] / (self.counts[:, at] * (values[0] != 0))
+        return Indicators(values, variances + _TOLERATED**2 * noise)
 
 
 def _precision(items: Items, m: Matrices, whole: Normal) -> tuple[Floats, Floats]:

@@ -1,30 +1,31 @@
 """Putting the leaves' factors on one scale."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from forest.alignment import agreeing, align
+from forest.alignment import agreement_pvalues, align
 from forest.indicators import Estimates
-from forest.records import Leaf
+from forest.records import Leaf, LeafFit
 from forest.settings import Settings
 from lvmodels.arrays import Floats
-from lvmodels.errors import ModelError
+from lvmodels.errors import ModelError, require_choice
 from lvmodels.fit import Fit
 from lvmodels.graphs.structure import implied_moments
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
-_SUPPORTING = 0.8  # the share of leaves that must agree on an indicator for a link to rest on it
+_AGREEING = 0.01  # the p-value below which an indicator counts as differing between leaves
 
 
 @dataclass(frozen=True)
 class Link:
     """Leaf i's factors are (eta - shifts[i]) / scales[i] on the forest's scale.
 
-    `table` has a row per factor and indicator: `method`, `agreement` and `supports`.
+    `table` has a row per factor and indicator: `method`, `pvalue` and `supports`.
     """
 
     shifts: Floats
@@ -44,11 +45,12 @@ class Link:
 
     def is_trusted(self, factor: str) -> bool:
         """A robust link needs most indicators to agree, and chosen anchors must all agree."""
+        require_choice("factor", factor, self.table["factor"].unique())
         rows = self.table[self.table["factor"] == factor]
         if (rows["method"] == "aligned").all():
             return bool(rows["supports"].mean() > 0.5)
-        anchors = rows.loc[rows["supports"], "agreement"]
-        return len(anchors) < 2 or bool((anchors >= _SUPPORTING).all())
+        anchors = rows.loc[rows["supports"], "pvalue"]
+        return len(anchors) < 2 or bool((anchors >= _AGREEING).all())
 
 
 def link(settings: Settings, root: Fit, leaves: Sequence[Leaf], sizes: Floats) -> Link:
@@ -56,28 +58,54 @@ def link(settings: Settings, root: Fit, leaves: Sequence[Leaf], sizes: Floats) -
     layout = root.problem.layout
     fitted = np.flatnonzero([leaf.fit.theta is not None for leaf in leaves])
     found = Estimates(root, [leaves[i] for i in fitted], sizes[fitted]) if len(fitted) else None
-    weights = np.array([len(leaves[i].trees) for i in fitted], float)
-    shape = 1 + len(leaves), len(layout.factors)  # the root comes first, and never moves
+    weights = np.array([0, *(len(leaves[i].trees) for i in fitted)], float)
+    shape = 1 + len(leaves), len(layout.factors)  # the root comes first, with no weight
     shifts, scales, places, rows = np.zeros(shape), np.ones(shape), np.r_[0, 1 + fitted], []
     if found and settings.scale == "marker":
-        scales[places[1:]] = [marker_unit(layout, m) for m in found.each[1:]]
+        scales[places] = [marker_unit(layout, m) for m in found.each]
     for f, factor in enumerate(layout.factors):
-        names = _pure_indicators(layout, f)
+        names = _comparable_indicators(settings, root, f)
         method, steering = _method(settings, layout, f, names)
-        agreement = np.ones(len(names))
+        pvalues = np.ones(len(names))
         if found:
-            own, reference = found.summaries(f, names, shifts[places], scales[places])
+            own = found.summaries(f, names, shifts[places], scales[places])
             means, sds = found.means[:, f], found.sds[:, f]
-            shift, scale = -means[1:] / sds[1:], scales[places[1:], f] / sds[1:]
+            shift, scale = -means / sds, scales[places, f] / sds
             if method in ("aligned", "anchored"):
-                shift, scale = align(own, reference, weights, steering, method == "aligned")
-                moves = _spread_as_root(shift, scale, means, sds, weights * sizes[fitted])
-                shifts[places[1:], f], scales[places[1:], f] = moves
-            agreement = agreeing(own, shift, scale, weights)
-        supports = agreement >= _SUPPORTING if method == "aligned" else steering
-        rows += [(factor, *row, method) for row in zip(names, agreement, supports, strict=True)]
-    columns = ["factor", "indicator", "agreement", "supports", "method"]
+                shift, scale = align(own, weights, steering, method == "aligned")
+                # Measured from the root, so that people whom it scores share the leaves' scale.
+                scales[places, f] = sds * scale / (sds[0] * scale[0])
+                origin = means[0] + sds[0] * shift[0]
+                shifts[places, f] = means + sds * shift - origin * scales[places, f]
+            pvalues = agreement_pvalues(own, shift, scale, weights / settings.n_trees)
+        supports = pvalues >= _AGREEING if method == "aligned" else steering
+        rows += [(factor, *row, method) for row in zip(names, pvalues, supports, strict=True)]
+    columns = ["factor", "indicator", "pvalue", "supports", "method"]
     return Link(shifts[1:], scales[1:], pd.DataFrame(rows, columns=columns))
+
+
+def reject_unlinkable(settings: Settings, root: Fit, leaves: Sequence[Leaf]) -> None:
+    """A leaf in which nobody answered a factor's linking items has no place on its scale."""
+    layout = root.problem.layout
+    for f in range(layout.n_first_order):
+        names = _comparable_indicators(settings, root, f)
+        method, steering = _method(settings, layout, f, names)
+        items = [
+            n
+            for n, steers in zip(names, steering, strict=True)
+            if steers and n not in layout.factors
+        ]
+        at, enough = (
+            [layout.position[n] for n in items],
+            any if method in ("aligned", "anchored") else all,
+        )
+        for leaf in leaves:
+            if (
+                items
+                and leaf.fit.answers is not None
+                and not enough(leaf.fit.answers.any(axis=0)[at])
+            ):
+                leaf.fit = LeafFit("unlinked", f"too few of {', '.join(items)} were answered")
 
 
 def marker_unit(layout: Layout, m: Matrices) -> Floats:
@@ -117,21 +145,15 @@ def _method(settings: Settings, layout: Layout, f: int, names: list[str]) -> tup
     return "aligned", np.ones(len(names), bool)
 
 
-def _pure_indicators(layout: Layout, f: int) -> list[str]:
-    """A factor's indicators that load on no other; failing that, all."""
+def _comparable_indicators(settings: Settings, root: Fit, f: int) -> list[str]:
+    """A factor's anchors, and its indicators that load on no other and are alike in all groups."""
+    layout, groups = root.problem.layout, root.calibration.groups
+    values = layout.read(groups)
+    by_key: dict[tuple[str, str, str], set[float]] = defaultdict(set)
+    for row, value in zip(layout.table, values, strict=True):
+        if row.op == "=~" or layout.is_location(row):
+            by_key[row.key].add(value)
+    unequal = {rhs if op == "=~" else lhs for (lhs, op, rhs), own in by_key.items() if len(own) > 1}
     every = layout.indicators
-    return [name for name in every[f] if sum(name in names for names in every) == 1] or every[f]
-
-
-def _spread_as_root(
-    shift: Floats, scale: Floats, means: Floats, sds: Floats, people: Floats
-) -> tuple[Floats, Floats]:
-    """The leaves' own shifts and scales, given an alignment of their standardised factors.
-
-    Together the leaves then have the mean and SD of the root, which is first in `means` and `sds`.
-    """
-    aligned_means = -shift / scale
-    deviations = aligned_means - np.average(aligned_means, weights=people)
-    stretch = sds[0] / np.sqrt(np.average(scale**-2 + deviations**2, weights=people))
-    scales = sds[1:] * scale / stretch
-    return means[1:] - (means[0] + deviations * stretch) * scales, scales
+    pure = {name for name in every[f] if sum(name in names for names in every) == 1} - unequal
+    return [name for name in every[f] if not pure or name in pure or name in settings.anchors]

@@ -22,6 +22,7 @@ from lvmodels.estimation.solve import ROUGH, Solution, solve
 from lvmodels.spec.layout import Layout
 from lvmodels.stability.focus import Focus, centred
 from lvmodels.stability.process import Process
+from lvmodels.stability.scan import division_statistic
 
 _FINE = 1e-3  # a relevant leaf's estimates are within 0.05 standard errors of the maximum
 _MOST_STEPS = 40
@@ -97,11 +98,8 @@ class Grower:
         is_whole = len(visit.search_rows) == len(visit.rows)
         known = known if is_whole else None
         try:
-            node = _Node(
-                self,
-                visit.search_rows,
-                known[0] if known else self.search(visit.search_rows, None, ROUGH),
-            )
+            solution = known[0] if known else self.search(visit.search_rows, None, ROUGH)
+            node = _Node(self, visit.search_rows, solution)
             divisions, ended = node.divide(visit)
             is_leaf = is_whole and (len(ended) or not len(visit.trees))
             leaf = node.check(known[1] if known else None) if is_leaf else None
@@ -112,15 +110,15 @@ class Grower:
 
 class _Node:
     def __init__(self, grower: Grower, rows: Ints, solution: Solution) -> None:
-        self.grower, self.settings, self.rows, self.solution = (
-            grower,
-            grower.settings,
-            rows,
-            solution,
-        )
-        z, responses = grower.focus.decorrelated(solution), solution.estimator.responses
+        self.grower, self.settings = grower, grower.settings
+        self.rows, self.solution = rows, solution
         self.process = Process(
-            z, responses, grower.ranked, rows, self.settings.trim, self.settings.small_sample
+            solution,
+            grower.focus,
+            grower.ranked,
+            rows,
+            self.settings.trim,
+            self.settings.small_sample,
         )
         self.everything = np.arange(len(grower.ranked.tests))
 
@@ -201,7 +199,7 @@ class _Node:
         self, left: Condition, right: Condition, goes_left: Mask, log_p: float, trees: Ints
     ) -> Division:
         z, drivers = self.process.z, self.grower.drivers
-        gain = max(cutting.statistic(z, goes_left) - z.shape[1], 0.0)
+        gain = max(division_statistic(z, goes_left) - z.shape[1], 0.0)
         names = drivers.of(*self._every_contribution, goes_left) if drivers else ()
         return Division(Cut(left, right, float(log_p), gain, names), trees, goes_left)
 

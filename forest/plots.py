@@ -19,7 +19,7 @@ _MOST_BARS = 20
 
 def tree(grown: "GrownForest", number: int) -> Figure:
     """See `GrownForest.plot_tree`."""
-    if not 0 <= number < grown.settings.n_trees:
+    if number not in range(grown.settings.n_trees):
         raise ModelError(f"The trees are numbered 0 to {grown.settings.n_trees - 1}, not {number}.")
     splits = {split.node: split for split in grown.trees.splits if number in split.trees}
     fits = {leaf.node: leaf.fit for leaf in grown.trees.leaves}

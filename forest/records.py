@@ -14,6 +14,7 @@ from lvmodels.estimation.base import ChiSquare
 REASONS = {
     "failed": "the fit failed",
     "inadmissible": "inadmissible estimates",
+    "unlinked": "no answers to the linking items",
     "untested": "stability or fit could not be tested",
     "unstable": "unstable parameters",
     "misfit": "RMSEA above the cutoff",

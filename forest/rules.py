@@ -89,8 +89,14 @@ class CovariateSpace:
         """Covariates x people, as conditions read them."""
         numbers = np.array([covariate.numbers(data) for covariate in self.covariates])
         for c, (covariate, row) in enumerate(zip(self.covariates, numbers, strict=True)):
-            if covariate.labels and (unknown := np.isnan(row) & data[covariate.name].notna()).any():
-                _object_to_levels(covariate, data[covariate.name], unknown)
+            if covariate.labels:
+                is_new = (
+                    ~np.isin(row, covariate.labels)
+                    if covariate.kind == "numeric"
+                    else np.isnan(row)
+                )
+                if (unknown := is_new & data[covariate.name].notna()).any():
+                    _object_to_levels(covariate, data[covariate.name], unknown)
             nominal = covariate.kind == "nominal"
             if nominal and not self.had_missing[c]:
                 row[row == len(covariate.labels)] = np.nan
@@ -130,6 +136,10 @@ class CovariateSpace:
         text = f"{low} < {covariate.name} <= {high}"
         if low is None or high is None:
             text = f"{covariate.name} <= {high}" if low is None else f"{covariate.name} > {low}"
+        numbers = covariate.labels if covariate.kind == "numeric" else range(len(covariate.labels))
+        inside = [number for number in numbers if condition.low < number <= condition.high]
+        if len(inside) == 1:
+            text = f"{covariate.name} = {self.label(c, inside[0])}"
         return f"({text} or missing)" if condition.missing else text
 
 

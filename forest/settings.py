@@ -105,12 +105,18 @@ class Settings:
         items = self.model.items
         if not self.covariates:
             raise ModelError("Name at least one covariate.")
-        for name in set(self.covariates) & set(items):
-            raise ModelError(f"{name!r} is an item of the model, so it cannot be a covariate too.")
-        for name in set(self.anchors) - set(items):
-            raise ModelError(f"The anchor {name!r} is not an item.{suggestion(name, items)}")
+        for name in self.covariates:
+            if name in items:
+                raise ModelError(f"{name!r} is an item of the model, so it cannot be a covariate.")
+        for name in self.anchors:
+            if name not in items:
+                raise ModelError(f"The anchor {name!r} is not an item.{suggestion(name, items)}")
+        if {"basis", "n_subgroups"} & set(self.model.factors):
+            raise ModelError(
+                "The scores have columns 'basis' and 'n_subgroups'; rename the factor."
+            )
         if self.scale == "marker" and (self.anchors or self.model.std_lv):
-            raise ModelError("The marker's scale cannot be combined with anchors or std_lv.")
+            raise ModelError("The marker's scale allows no anchors or std_lv; use scale='aligned'.")
 
     def _check_numbers(self) -> None:
         for name, least in (("n_trees", 1), ("min_leaf", 10), ("n_drawn", 1), ("seed", 0)):

@@ -52,7 +52,8 @@ def overview(grown: "GrownForest") -> pd.Series:
 def headline(grown: "GrownForest") -> str:
     """A few words that cost no computation."""
     relevant, n_trees = len(grown.ensemble.tiers[0]), grown.settings.n_trees
-    leaves = of_fit.counted(len(grown.trees.leaves), "distinct leaf").replace("leafs", "leaves")
+    n_leaves = len(grown.trees.leaves)
+    leaves = "1 leaf" if n_leaves == 1 else f"{n_leaves:,} distinct leaves"
     people = f"{grown.trees.nodes[0].n:,} people"
     return f"{of_fit.counted(n_trees, 'tree')} on {people}: {leaves}, {relevant:,} relevant"
 
@@ -69,7 +70,10 @@ def facts(grown: "GrownForest") -> pd.Series:
         tested, tested
     )
     checks = f"stable along every covariate and RMSEA at most {settings.rmsea:g}"
-    checks += f", with confidence {settings.confidence:g}" * (settings.confidence > 0)
+    checks += f", with confidence {settings.confidence:g}" * bool(
+        settings.confidence and grown.leaves["confidence"].count()
+    )
+    size = "at least" if settings.subsample == 1 else "about, or above,"
     found = {
         topic: single[topic]
         for topic in ("Estimator", "Rows", "Design", "Groups")
@@ -78,7 +82,7 @@ def facts(grown: "GrownForest") -> pd.Series:
     found |= {
         "Single model": "; ".join(single[topic] for topic in ("Test", "Fit") if topic in single),
         "Forest": f"{headline(grown)} (seed {settings.seed})",
-        "Splits": f"on {tested}, into leaves of at least {settings.min_leaf}",
+        "Splits": f"on {tested}, into leaves of {size} {settings.min_leaf}",
         "Relevant": checks
         if settings.check_leaves
         else "every leaf with estimates; none was checked",

@@ -160,7 +160,8 @@ class Fit:
             ten values or fewer get the ordinal maxLM, and anything else the categorical LM.
         parameters
             ``"all"``; ``"items"`` for the item parameters net of changes in the trait's mean and
-            variance; or names of items or of columns of `contributions`.
+            variance; names of items, tested likewise against the other items; or names of columns
+            of `contributions`, tested net of all the others.
         trim
             The share of people at each end of a number's range where supLM tries no cut.
         small_sample
@@ -174,10 +175,8 @@ class Fit:
             raise ModelError(f"trim must be at least 0 and below 0.5, not {trim}.")
         problem = self.problem
         ranked = RankedCovariates.of(problem.data, covariates)
-        z = Focus.of(problem.layout, parameters, problem.codebook.group_labels).decorrelated(
-            self.solution
-        )
-        return Process(z, problem.sample, ranked, problem.rows, trim, small_sample).table()
+        focus = Focus.of(problem.layout, parameters, problem.codebook.group_labels)
+        return Process(self.solution, focus, ranked, problem.rows, trim, small_sample).table()
 
     def scores(
         self,

@@ -122,6 +122,7 @@ def test_the_item_test_sees_bias_but_not_real_differences(survey, std_lv):
 
 def test_chosen_parameters_are_tested_net_of_the_others(survey):
     fit = survey.model.fit(survey.data)
+    assert fit.stability(["age"], ["y3"]).at["age", "pvalue"] > 0.01  # only the trait differs
     assert fit.stability(["group"], ["y1"]).at["group", "pvalue"] < 1e-6
     assert fit.stability(["group"], ["eta =~ y3"]).at["group", "pvalue"] > 0.01
     with pytest.raises(lv.ModelError, match="y9"):
@@ -144,3 +145,36 @@ def test_copies_of_people_are_no_evidence_once_clustered(survey):
 def test_an_unusable_covariate_is_named(survey, values, message):
     with pytest.raises(lv.DataError, match=message):
         survey.model.fit(survey.data.assign(z=values)).stability(["z"])
+
+
+def test_a_short_form_is_not_taken_for_instability():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(40):
+        survey = designs.group_gap(rng, n=800)
+        long_form = rng.random(800) < 0.1
+        asked = long_form | (rng.random(800) < 0.1)
+        data = survey.data.assign(long_form=long_form)
+        data[["y5", "y6"]] = data[["y5", "y6"]].where(pd.Series(asked), axis=0)
+        pvalues.append(survey.model.fit(data).stability(["long_form"])["pvalue"].iloc[0])
+    assert stats.kstest(pvalues, "uniform").pvalue > 0.01
+
+
+def test_a_test_along_the_models_own_groups_finds_bias_and_nothing_else():
+    for biased in ((), (0,)):
+        survey = designs.group_gap(np.random.default_rng(2), biased, n=1500)
+        pvalue = (
+            survey.model.replace(group="group")
+            .fit(survey.data)
+            .stability(["group"])["pvalue"]
+            .iloc[0]
+        )
+        assert pvalue < 1e-6 if biased else pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda d: d.dt.date, lambda d: d.dt.to_period("D"), lambda d: d - d.min()]
+)
+def test_dates_and_durations_of_any_type_keep_their_order(survey, convert):
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(survey.data["age"], "D")
+    table = survey.model.fit(survey.data.assign(z=convert(dates))).stability(["z", "age"])
+    assert table.at["z", "statistic"] == pytest.approx(table.at["age", "statistic"])

@@ -21,7 +21,7 @@ _MOST_ORDINAL_VALUES = 10
 class Covariate:
     """A covariate's name and kind: "numeric", "date", "ordinal" or "nominal".
 
-    `labels` are an ordinal or nominal covariate's levels.
+    `labels` are an ordinal or nominal covariate's levels, or a number's values if it has few.
     """
 
     name: str
@@ -31,11 +31,12 @@ class Covariate:
     @classmethod
     def learn(cls, data: pd.DataFrame, name: str) -> "Covariate":
         """Type a column by its dtype."""
-        series = column(data, name, "a covariate")
-        if series.dtype == object:
-            series = series.infer_objects()
-        if series.dtype.kind in "iufM":
-            return cls(name, "date" if series.dtype.kind == "M" else "numeric")
+        series = _ordered_as_such(column(data, name, "a covariate"))
+        if series.dtype.kind == "M":
+            return cls(name, "date")
+        if series.dtype.kind in "iuf":
+            few = series.nunique() <= _MOST_ORDINAL_VALUES
+            return cls(name, "numeric", levels(series) if few else ())
         if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
             return cls(name, "ordinal", [_label(level) for level in series.cat.categories])
         refuse_unread_text(series)
@@ -56,6 +57,9 @@ class Covariate:
             places = {label: float(i) for i, label in enumerate(self.labels)}
             missing = len(self.labels) if self.kind == "nominal" else np.nan
             return np.array([*(places.get(_label(v), np.nan) for v in found), missing])[codes]
+        series = _ordered_as_such(series)
+        if self.kind == "numeric" and series.dtype.kind == "M":
+            raise DataError(f"Covariate {self.name!r} holds dates, where numbers are expected.")
         if self.kind == "date":
             dates = pd.to_datetime(series, errors="coerce", utc=True, format="ISO8601")
             converted = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
@@ -98,9 +102,12 @@ class RankedCovariates:
         tests = [_test(covariate, n) for covariate, n in zip(covariates, n_ranks, strict=True)]
         return cls(covariates, ranks, values, n_ranks, tests)
 
+    def trims(self, trim: float) -> Floats:
+        """The share at each end where each covariate's test tries no cut; NaN if it has no cuts."""
+        return trim * self._trimming
+
     @cached_property
-    def is_trimmed(self) -> Floats:
-        """1 where a test leaves out the outer cuts, 0 where it tries all, NaN where it has none."""
+    def _trimming(self) -> Floats:
         return np.array([{"supLM": 1.0, "maxLM": 0.0, "LM": np.nan}[test] for test in self.tests])
 
 
@@ -108,6 +115,21 @@ def _test(covariate: Covariate, n_values: int) -> str:
     if covariate.kind == "nominal":
         return "LM"
     return "maxLM" if covariate.kind == "ordinal" or n_values <= _MOST_ORDINAL_VALUES else "supLM"
+
+
+def _ordered_as_such(series: pd.Series) -> pd.Series:
+    """Dates and numbers of any type as pandas' own; a duration counts days."""
+    series = series.infer_objects()
+    match pd.api.types.infer_dtype(series):
+        case "date" | "datetime":
+            return pd.to_datetime(series, utc=True)
+        case "period":
+            return series.dt.to_timestamp()
+        case "timedelta64":
+            return series / pd.Timedelta(days=1)
+        case "decimal":
+            return series.astype(float)
+    return series
 
 
 def _label(level: Any) -> Any:

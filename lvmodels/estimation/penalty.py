@@ -28,7 +28,7 @@ class Penalty(NamedTuple):
         penalty = cls(np.zeros(layout.n_free), np.zeros(layout.n_free))
         free = [row for row in layout.table if row.free >= 0]
         for name in sorted(priors, key=lambda name: name not in CLASSES):
-            mean, sd = priors[name]
+            mean, sd = priors[name] if np.shape(priors[name]) == (2,) else (np.nan, np.nan)
             wanted = "".join(name.split())
             chosen = [
                 row.free

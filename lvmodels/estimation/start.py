@@ -21,7 +21,7 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
     items, blank = layout.items, layout.blank
     mean, sd, corr = pairwise_moments(responses.values[:: 1 + len(responses) // _SAMPLE])
     for j in (sd == 0).nonzero()[0]:
-        if not items.ordinal[j]:
+        if not items.ordinal[j] and responses.observed[:, j].any():
             raise FitError(f"Item {items.names[j]!r} does not vary.")
         sd[j] = 1.0
     loadings = _factor_loadings(corr, layout.pattern.loadings)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -18,56 +17,57 @@ type Parameters = str | Sequence[str]
 
 @dataclass(frozen=True)
 class Focus:
-    """`nuisance` marks the free parameters of `layout` whose changes are projected out."""
+    """The free parameters of `layout` that are `tested`, net of changes in the `nuisance` ones."""
 
     layout: Layout
+    tested: Mask
     nuisance: Mask
 
     @classmethod
     def of(cls, layout: Layout, parameters: Parameters, group_labels: Sequence[object]) -> "Focus":
         """Read a `parameters` option."""
-        if isinstance(parameters, str) and parameters == "all":
-            return cls(layout, np.zeros(layout.n_free, bool))
-        if isinstance(parameters, str) and parameters == "items":
-            wide = with_trait_moments(layout)
-            nuisance = np.zeros(wide.n_free, bool)
-            nuisance[[r.free for r in wide.table if r.free >= 0 and r.subject in wide.factors]] = (
-                True
-            )
-            return cls(wide, nuisance)
-        names = layout.names(group_labels)
-        nuisance = np.ones(layout.n_free, bool)
-        for wanted in [parameters] if isinstance(parameters, str) else parameters:
-            spellings = wanted, "".join(wanted.split())
-            chosen = [
-                row.free
-                for row in layout.table
-                if row.free >= 0 and {row.subject, row.name, names[row.free]} & set(spellings)
-            ]
-            if not chosen:
-                known = ["all", "items", *names]
-                raise ModelError(
-                    f"{wanted!r} is not 'all', 'items', an item or a free parameter."
-                    f"{suggestion(wanted, known)}"
-                )
-            nuisance[chosen] = False
-        if nuisance.all():
-            raise ModelError("Name at least one parameter to test.")
-        return cls(layout, nuisance)
+        wanted = list(parameters) if isinstance(parameters, list | tuple) else [parameters]
+        if wanted == ["all"]:
+            return cls(layout, np.ones(layout.n_free, bool), np.zeros(layout.n_free, bool))
+        wanted = list(layout.items.names) if wanted == ["items"] else wanted
+        if not wanted or not set(layout.items.names).issuperset(map(str, wanted)):
+            tested = _named(layout, wanted, group_labels)
+            return cls(layout, tested, ~tested)
+        # Whole items are compared with the rest, whatever the trait does and whichever anchors it.
+        wide = with_every_anchor_free(layout)
+        subjects = np.empty(wide.n_free, object)
+        for row in wide.table:
+            if row.free >= 0:
+                subjects[row.free] = row.subject
+        return cls(wide, np.isin(subjects, wanted), np.isin(subjects, wide.factors))
 
-    @cached_property
-    def has_nuisance(self) -> bool:
-        """Whether anything is projected out."""
-        return bool(self.nuisance.any())
-
-    def decorrelated(self, solution: Solution) -> Floats:
-        """Orthonormal contributions of the focus, net of what the nuisance could explain."""
+    def decorrelated(self, solution: Solution) -> tuple[Floats, Floats]:
+        """Orthonormal contributions: of the tested net of the nuisance, and of the nuisance."""
         contributions = centred(solution.contributions(self.layout), solution)
-        z = column_basis(contributions)
-        if not self.has_nuisance:
-            return z
-        overlap = z.T @ column_basis(contributions[:, self.nuisance])
-        return z @ np.linalg.qr(overlap, mode="complete").Q[:, overlap.shape[1] :]
+        if self.tested.all():
+            return column_basis(contributions), contributions[:, :0]
+        both = column_basis(contributions[:, self.tested | self.nuisance])
+        overlap = both.T @ column_basis(contributions[:, self.nuisance])
+        nuisance, z = np.hsplit(np.linalg.qr(overlap, mode="complete").Q, [overlap.shape[1]])
+        return both @ z, both @ nuisance
+
+
+def _named(layout: Layout, wanted: list[str], group_labels: Sequence[object]) -> Mask:
+    names, named = layout.names(group_labels), np.zeros(layout.n_free, bool)
+    for name in wanted or [""]:
+        spellings = {str(name), "".join(str(name).split())}
+        chosen = [
+            row.free
+            for row in layout.table
+            if row.free >= 0 and {row.subject, row.name, names[row.free]} & spellings
+        ]
+        if not chosen:
+            raise ModelError(
+                f"{name!r} is not 'all', 'items', an item or a free parameter."
+                f"{suggestion(name, ['all', 'items', *names])}"
+            )
+        named[chosen] = True
+    return named
 
 
 def centred(contributions: Floats, solution: Solution) -> Floats:
@@ -79,12 +79,15 @@ def centred(contributions: Floats, solution: Solution) -> Floats:
     )
 
 
-def with_trait_moments(layout: Layout) -> Layout:
-    """The layout with each first-order factor's mean and variance free, even if they anchor it."""
+def with_every_anchor_free(layout: Layout) -> Layout:
+    """The layout with first-order factors' means and variances free, and the items' anchors too."""
     first_order = layout.factors[: layout.n_first_order]
+    anchors = {*layout.unit_anchors.values(), *layout.origin_anchors.values()}
+    on_items = {row.key for row in anchors if row.subject not in layout.factors}
     fixed = [
         row
         for row in layout.table
-        if row.free < 0 and row.lhs in first_order and (row.op == "~1" or row.lhs == row.rhs)
+        if row.free < 0
+        and (row.key in on_items or (row.lhs in first_order and row.rhs in ("", row.lhs)))
     ]
     return layout.freeing(fixed) if fixed else layout

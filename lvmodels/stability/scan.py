@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lvmodels.arrays import Floats, Ints, kernel
+from lvmodels.arrays import Floats, Ints, Mask, kernel
 from lvmodels.stability.pvalues import (
     as_chi2,
     leverage_excess,
@@ -12,6 +12,12 @@ from lvmodels.stability.pvalues import (
     log_maximum_tail,
     permutation_moments,
 )
+
+
+def division_statistic(z: Floats, members: Mask) -> float:
+    """The LM statistic of some people against the rest."""
+    total, share = members @ z, np.count_nonzero(members) / len(z)
+    return float(total @ total / (share * (1 - share)))
 
 
 @kernel

@@ -2,8 +2,11 @@
 
 The rows are designs and the columns covariates. `tied` is a number that 60% of people share, and
 `rare` has a level with 2% of them. Under `trait differs`, every covariate shifts the trait's mean
-by up to 1 SD, and only the items are tested.
+by up to 1 SD, and only the items are tested. Under `short form`, who was asked the last two items
+depends on `continuous` and `nominal`; under `groups`, the group of a multigroup model does.
 """
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +25,8 @@ _CONDITIONS = [
     {"design": "wlsmv", "n": 1000},
     {"design": "weights", "n": 1000},
     {"design": "clusters", "n": 1000},
+    {"design": "short form", "n": 1000},
+    {"design": "groups", "n": 1000},
     {"design": "trait differs", "n": 1000},
 ]
 _ITEMS = ["y1", "y2", "y3", "y4", "y5"]
@@ -60,18 +65,22 @@ def _draw(rng: np.random.Generator, design: str, n: int) -> tuple[str, pd.DataFr
         answers = designs.graded_answers(predictor, cuts, rng)
     weight = rng.lognormal(0.15 * covariates["five values"], 0.4)
     data = pd.DataFrame(dict(zip(_ITEMS, answers.T, strict=True)) | covariates)
+    special = rng.random(n) < 0.2 + 0.8 * ((data["continuous"] > 1) | (data["nominal"] == 0))
+    if design == "short form":
+        data[_ITEMS[3:]] = data[_ITEMS[3:]].where(special, axis=0)
     kinds = {"rare": pd.CategoricalDtype(range(4), ordered=True), "nominal": "category"}
-    return design, data.astype(kinds).assign(weight=weight, cluster=cluster)
+    return design, data.astype(kinds).assign(weight=weight, cluster=cluster, group=special)
 
 
 def _rejections(sample: tuple[str, pd.DataFrame]) -> dict[str, float]:
     design, data = sample
-    fit = lv.Model(f"f =~ {' + '.join(_ITEMS)}", ordered=design != "numeric").fit(
+    options: dict[str, Any] = {"group": "group"} if design == "groups" else {}
+    fit = lv.Model(f"f =~ {' + '.join(_ITEMS)}", ordered=design != "numeric", **options).fit(
         data,
         "wlsmv" if design == "wlsmv" else "ml",
         weights="weight" if design == "weights" else None,
         cluster="cluster" if design == "clusters" else None,
     )
-    covariates = data.columns.drop([*_ITEMS, "weight", "cluster"]).tolist()
+    covariates = data.columns.drop([*_ITEMS, "weight", "cluster", "group"]).tolist()
     tests = fit.stability(covariates, "items" if design == "trait differs" else "all")
     return (tests["pvalue"] < 0.05).to_dict()

@@ -146,3 +146,38 @@ def test_a_missing_code_in_new_numeric_answers_is_refused(biased):
     assert tree.scores(biased.data.head(1).assign(y2=6))["eta"].notna().all()
     with pytest.raises(lv.DataError, match="'y2' has the value 9"):
         tree.scores(biased.data.head(1).assign(y2=9))
+
+
+@pytest.mark.parametrize(("ordered", "answer"), [(True, 3), (True, np.nan), (False, np.nan)])
+def test_a_leaf_that_fails_or_lacks_an_item_does_not_bend_the_scale(ordered, answer):
+    survey = designs.group_gap(np.random.default_rng(1))
+    data = survey.data.assign(y6=survey.data["y6"].mask(survey.data["group"] == 1, answer))
+    tree = LVTree(survey.model.replace(ordered=ordered), ["group"]).fit(data)
+    assert len(tree.leaves) == 2
+    assert gap(tree.scores()["eta"], survey) == pytest.approx(gap(survey.trait, survey), abs=0.08)
+    new = data.iloc[[1, 1]].assign(**dict.fromkeys(survey.items[:5], np.nan), y6=[1, 5])
+    assert tree.scores(new)["eta"].diff().iloc[1] > 1
+
+
+def test_a_leaf_without_its_anchor_is_not_linked(biased):
+    data = biased.data.assign(y6=biased.data["y6"].mask(biased.data["group"] == 1))
+    tree = LVTree(biased.model, ["group"], anchors=["y6"]).fit(data)
+    assert "unlinked" in set(tree.leaves["verdict"]) and tree.scores()["eta"].notna().all()
+
+
+def test_anchors_that_disagree_are_not_trusted(biased):
+    clean, mixed = (
+        LVTree(biased.model, ["group"], anchors=a).fit(biased.data)
+        for a in (["y3", "y4"], ["y1", "y4"])
+    )
+    assert clean.link.is_trusted("eta") and not mixed.link.is_trusted("eta")
+
+
+def test_items_freed_across_groups_do_not_steer(biased):
+    data = biased.data[(biased.data["group"] == 1) | (biased.data["age"] <= 50)]
+    tree = LVTree(biased.model.replace(group="group", group_partial=["y1"]), ["age"]).fit(data)
+    assert "y1" not in set(tree.link.table["indicator"])
+    second = data[data["group"] == 1]
+    assert tree.scores(second)["eta"].groupby(second["age"] > 50).mean().diff().iloc[
+        1
+    ] == pytest.approx(0.6, abs=0.15)
