@@ -1,8 +1,7 @@
 """LV Forest: the subgroups in which a model fits and is stable, and trait scores from within them.
 
-`settings` says what to grow. `growing` walks the trees level by level, handing each distinct node
-to `nodes`, which fits, tests and splits it. `evidence` decides which leaves are relevant, `linking`
-puts them on one scale, and `averaging` scores people from them. `grown` is the result.
+`settings` says what to grow. `search` grows the trees and checks their leaves, `scale` links the
+leaves, and `averaging` scores people from them. `grown` is the result, and `analysis` explains it.
 """
 
 import lazy_loader

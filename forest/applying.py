@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from forest import summary as of_forest
+from forest.analysis import summary as of_forest
 from forest.saving import load_forest
 from lvmodels.analysis import summary as of_fit
 from lvmodels.commands.options import ScoreOptions

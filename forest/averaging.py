@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from forest.linking import Link, marker_unit
 from forest.records import Trees
+from forest.scale.linking import Link, marker_unit
 from forest.settings import Settings
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.fit import Fit

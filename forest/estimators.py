@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from forest import evidence, linking
-from forest.drivers import Drivers
-from forest.growing import grow
 from forest.grown import GrownForest
-from forest.nodes import Fitter, Grower
 from forest.rules import CovariateSpace
+from forest.scale import linking
+from forest.search import evidence
+from forest.search.drivers import Drivers
+from forest.search.growing import grow
+from forest.search.nodes import Fitter, Grower
 from forest.settings import Settings
 from lvmodels.data.covariates import RankedCovariates
 from lvmodels.errors import FitError, ModelError

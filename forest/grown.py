@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from forest import explaining, follow_up, summary
+from forest.analysis import explaining, follow_up, summary
 from forest.averaging import ROOT, Ensemble, People
-from forest.linking import Link
 from forest.records import Trees
 from forest.rules import CovariateSpace
+from forest.scale.linking import Link
 from forest.settings import Settings
 from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
@@ -187,7 +187,7 @@ class GrownForest:
 
         They count as conditioned on the covariates that at least half the trees split on.
         """
-        from forest.plausible import plausible_values
+        from forest.analysis.plausible import plausible_values
 
         return plausible_values(self, n_draws, data, seed)
 
@@ -225,25 +225,25 @@ class GrownForest:
 
     def plot_tree(self, number: int = 0) -> "Figure":
         """Draw one tree, with what drives each split and each leaf's verdict."""
-        from forest import plots
+        from forest.analysis import plots
 
         return plots.tree(self, number)
 
     def plot_importance(self) -> "Figure":
         """Draw `importance`."""
-        from forest import plots
+        from forest.analysis import plots
 
         return plots.importance(self.importance)
 
     def plot_coverage(self, data: pd.DataFrame | None = None) -> "Figure":
         """Draw `coverage`."""
-        from forest import plots
+        from forest.analysis import plots
 
         return plots.coverage(self.coverage(data))
 
     def plot_partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> "Figure":
         """Draw `partial_dependence`."""
-        from forest import plots
+        from forest.analysis import plots
 
         return plots.partial_dependence(self, self.partial_dependence(covariate, data))
 

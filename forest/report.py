@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from forest import summary
+from forest.analysis import summary
 from forest.records import REASONS
 from lvmodels.reporting.fit_report import measurement
 from lvmodels.reporting.pages import render, write_page

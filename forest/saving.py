@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from forest.estimators import LVForest, LVTree
 from forest.grown import GrownForest
-from forest.linking import Link
 from forest.records import Cut, Leaf, LeafFit, Node, Split, Trees
 from forest.rules import Condition, CovariateSpace, narrowed
+from forest.scale.linking import Link
 from forest.settings import Settings
 from lvmodels.data.covariates import Covariate
 from lvmodels.errors import DataError

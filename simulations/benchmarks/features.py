@@ -11,7 +11,8 @@ import pandas as pd
 import pyreadstat
 
 import lvmodels as lv
-from forest import LVForest, linking
+from forest import LVForest
+from forest.scale import linking
 from simulations.benchmarks.scale import planted
 from simulations.benchmarks.timing import best_time
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from forest.independence import dhsic, features
+from forest.analysis.independence import dhsic, features
 from forest.rules import Condition, narrowed
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import lvmodels as lv
-from forest import LVForest, LVTree, marker_delta_scores, nodes
+from forest import LVForest, LVTree, marker_delta_scores
+from forest.search import nodes
 from simulations import designs
 
 
@@ -37,7 +38,7 @@ def test_an_item_only_forest_ignores_real_differences():
 
 @pytest.mark.parametrize("subsample", [1.0, 0.6])
 def test_one_seed_gives_one_forest_on_any_number_of_workers(biased, subsample, monkeypatch):
-    monkeypatch.setattr("forest.growing._ROWS_PER_TASK", 1000)
+    monkeypatch.setattr("forest.search.growing._ROWS_PER_TASK", 1000)
     options = {"n_trees": 8, "seed": 7, "subsample": subsample}
     one, two = (
         LVForest(biased.model, biased.covariates, n_jobs=n, **options).fit(biased.data)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forest import cutting
-from forest.drawing import NO_WINNER, Draw
-from forest.drivers import Drivers
 from forest.records import Cut, LeafFit
 from forest.rules import Condition, CovariateSpace
+from forest.search import cutting
+from forest.search.drawing import NO_WINNER, Draw
+from forest.search.drivers import Drivers
 from forest.settings import Settings
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.covariates import RankedCovariates

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from forest.alignment import agreement_pvalues, align
-from forest.indicators import Estimates
 from forest.records import Leaf, LeafFit
+from forest.scale.alignment import agreement_pvalues, align
+from forest.scale.indicators import Estimates
 from forest.settings import Settings
 from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError, require_choice

@@ -9,9 +9,9 @@ from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from forest.nodes import Division, Grower, Outcome, Visit
 from forest.records import Leaf, LeafFit, Node, Split, Trees
 from forest.rules import Condition, Rule, narrowed
+from forest.search.nodes import Division, Grower, Outcome, Visit
 from lvmodels.arrays import Floats, Ints
 from lvmodels.estimation.solve import Solution
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from forest.alignment import Indicators
 from forest.records import Leaf
+from forest.scale.alignment import Indicators
 from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
 from lvmodels.estimation.quadrature import cell_table

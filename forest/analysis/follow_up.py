@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from forest.analysis.independence import dhsic, features
 from forest.averaging import ROOT
-from forest.independence import dhsic, features
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import sum_by
 

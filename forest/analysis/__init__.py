@@ -1,0 +1,1 @@
+"""What a grown forest shows: tables, tests, plots and its summary."""

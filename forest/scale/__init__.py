@@ -1,0 +1,1 @@
+"""Putting the leaves on one scale."""

@@ -1,0 +1,1 @@
+"""Growing the trees, and deciding which leaves are relevant."""
