@@ -2,6 +2,8 @@ from . import datasets as datasets
 from .analysis.compare import compare as compare
 from .analysis.compare import invariance as invariance
 from .analysis.published import from_item_parameters as from_item_parameters
+from .bayes.pooling import pool_regression as pool_regression
+from .bayes.pooling import rubin as rubin
 from .bayes.posterior import Posterior as Posterior
 from .errors import DataError as DataError
 from .errors import FitError as FitError

@@ -57,8 +57,9 @@ def link(settings: Settings, root: Fit, leaves: Sequence[Leaf], sizes: Floats) -
     """Link every leaf that has estimates; `sizes` are the leaves' numbers of people."""
     layout = root.problem.layout
     fitted = np.flatnonzero([leaf.fit.theta is not None for leaf in leaves])
-    found = Estimates(root, [leaves[i] for i in fitted], sizes[fitted]) if len(fitted) else None
-    weights = np.array([0, *(len(leaves[i].trees) for i in fitted)], float)
+    kept = [leaf for leaf in leaves if leaf.fit.theta is not None]
+    found = Estimates(root, kept, sizes[fitted]) if kept else None
+    weights = np.array([0, *(len(leaf.trees) for leaf in kept)], np.float64)
     shape = 1 + len(leaves), len(layout.factors)  # the root comes first, with no weight
     shifts, scales, places, rows = np.zeros(shape), np.ones(shape), np.r_[0, 1 + fitted], []
     if found and settings.scale == "marker":

@@ -6,7 +6,7 @@ They know nothing of parameters. People with the same group and answers are comp
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask, kernel
-from lvmodels.estimation.mixture import _expected_counts, _fill_design, _posterior
+from lvmodels.estimation.mixture import add_expected_counts, fill_design, fill_posterior
 
 
 @kernel
@@ -48,14 +48,14 @@ def mixture(
     first, places = distinct_rows(answers, group)
     width = len(ordinal) + 2 * int((~ordinal).sum())
     rows, amounts = np.empty((len(first), width), np.uint32), np.empty((len(first), width))
-    _fill_design(answers[first], first_row, ordinal, rows, amounts)
+    fill_design(answers[first], first_row, ordinal, rows, amounts)
     for s in range(len(first)):
         for k in range(width):
             rows[s, k] += np.uint32(group[first[s]] * n_rows)
     loglik, shares = np.empty(len(first)), np.empty((len(first), n_nodes))
     stacked = np.ascontiguousarray(tables).reshape(n_groups * n_rows, n_nodes)
     if np.isfinite(stacked.sum()):
-        _posterior(rows, amounts, stacked, log_weights, loglik, shares)
+        fill_posterior(rows, amounts, stacked, log_weights, loglik, shares)
     else:  # thresholds out of order, or impossible correlations
         loglik.fill(-np.inf)
         shares.fill(0.0)
@@ -71,7 +71,7 @@ def expected_counts(
     totals, counts = np.zeros(len(rows)), np.zeros((n_groups * n_rows, n_nodes))
     for i in range(len(places)):
         totals[places[i]] += weights[i]
-    _expected_counts(rows, amounts, shares, totals, counts)
+    add_expected_counts(rows, amounts, shares, totals, counts)
     return counts.reshape(n_groups, n_rows, n_nodes)
 
 

@@ -27,7 +27,7 @@ class Design(NamedTuple):
         """An ordinal answer selects its category's row; a numeric one takes 1, y and y^2."""
         width = len(items.names) + 2 * int((~items.ordinal).sum())
         design = cls(np.empty((len(values), width), np.uint32), np.empty((len(values), width)))
-        _fill_design(np.ascontiguousarray(values), items.first_row, items.ordinal, *design)
+        fill_design(np.ascontiguousarray(values), items.first_row, items.ordinal, *design)
         return design
 
     def part(self, people: slice) -> "Design":
@@ -44,14 +44,14 @@ def blocks(n_people: int, n_nodes: int) -> list[slice]:
 def posterior(design: Design, table: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
     """Each person's log-likelihood, and their posterior over the nodes."""
     loglik, shares = np.empty(len(design.rows)), np.empty((len(design.rows), len(log_weights)))
-    _posterior(*design, table, log_weights, loglik, shares)
+    fill_posterior(*design, table, log_weights, loglik, shares)
     return loglik, shares
 
 
 def expected_counts(design: Design, shares: Floats, weights: Floats, n_rows: int) -> Floats:
     """Rows x nodes: the gradient of the weighted log-likelihood in the table."""
     counts = np.zeros((n_rows, shares.shape[1]))
-    _expected_counts(*design, shares, weights, counts)
+    add_expected_counts(*design, shares, weights, counts)
     return counts
 
 
@@ -79,9 +79,10 @@ def expected_outer_product(
 
 
 @kernel
-def _fill_design(
+def fill_design(
     values: Floats, first_row: Ints, ordinal: Mask, rows: Ints, amounts: Floats
 ) -> None:
+    """`Design.of`, into given arrays, for other kernels to call."""
     for i in range(len(values)):
         at = 0
         for j in range(values.shape[1]):
@@ -109,9 +110,10 @@ def _exp(x: float) -> float:
 
 
 @finite_kernel
-def _posterior(
+def fill_posterior(
     rows: Ints, amounts: Floats, table: Floats, log_weights: Floats, loglik: Floats, shares: Floats
 ) -> None:
+    """`posterior`, into given arrays."""
     n_nodes, in_fours = len(log_weights), rows.shape[1] // 4 * 4
     joint = np.empty(n_nodes)
     for i in range(len(rows)):
@@ -139,9 +141,10 @@ def _posterior(
 
 
 @kernel
-def _expected_counts(
+def add_expected_counts(
     rows: Ints, amounts: Floats, shares: Floats, weights: Floats, counts: Floats
 ) -> None:
+    """`expected_counts`, added to a given array."""
     share = np.empty(shares.shape[1])  # a local copy, which the compiler knows is not `counts`
     for i in range(len(rows)):
         for q in range(len(share)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,9 @@ class Focus:
     @classmethod
     def of(cls, layout: Layout, parameters: Parameters, group_labels: Sequence[object]) -> "Focus":
         """Read a `parameters` option."""
-        wanted = list(parameters) if isinstance(parameters, list | tuple) else [parameters]
+        wanted: list[Any] = (
+            list(parameters) if isinstance(parameters, list | tuple) else [parameters]
+        )
         if wanted == ["all"]:
             return cls(layout, np.ones(layout.n_free, bool), np.zeros(layout.n_free, bool))
         wanted = list(layout.items.names) if wanted == ["items"] else wanted
