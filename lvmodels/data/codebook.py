@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -51,11 +52,13 @@ class Codebook:
         ranges = {name: tuple(answers[name]) for name in names if name not in ordered}
         if group is None:
             return cls(names, categories, link, None, [], [[]], ranges)
-        given = data[list(names)].notna()
+        given = data[list(names)].notna().to_numpy()
         groups = column(data, group, "the group")
         labels = _group_labels(groups[given.any(axis=1)], reference)
-        asked = given.groupby(groups.to_numpy()).any()
-        unasked = [[name for name in names if not asked.at[label, name]] for label in labels]
+        codes = _group_codes(groups, labels)
+        unasked = [
+            list(compress(names, ~given[codes == g].any(axis=0))) for g in range(len(labels))
+        ]
         return cls(names, categories, link, group, labels, unasked, ranges)
 
     @cached_property
@@ -95,8 +98,8 @@ class Codebook:
         if self.group is None:
             return np.zeros(len(values), dtype=np.intp)
         series = column(data, self.group, "the group")
-        codes = pd.Index(self.group_labels, dtype=object).get_indexer(series.astype(object))
-        if (unknown := (codes < 0) & ~np.isnan(values).all(axis=1)).any():
+        codes = _group_codes(series, self.group_labels)
+        if (codes < 0).any() and (unknown := (codes < 0) & ~np.isnan(values).all(axis=1)).any():
             raise DataError(
                 f"Row {series.index[unknown][0]} has {self.group} = "
                 f"{plain(series[unknown].iloc[0])!r}, not one of {list(self.group_labels)}."
@@ -113,17 +116,16 @@ class Codebook:
         return frame
 
     def _item_values(self, data: pd.DataFrame, name: str) -> Floats:
-        categories = self.categories.get(name)
+        categories, series = self.categories.get(name), column(data, name, "an item")
         if categories is None:
-            values = item_numbers(data, name)
+            values = item_numbers(series)
             refuse_new_code(name, values, *self.ranges.get(name, (-np.inf, np.inf)))
             return values
         if _are_words(categories):
-            series = column(data, name, "an item")
             codes = pd.Index(categories, dtype=object).get_indexer(series.astype(object))
             values = np.where(series.isna(), np.nan, codes)
         else:
-            values = _places(item_numbers(data, name), np.array(categories, dtype=float))
+            values = _places(item_numbers(series), np.array(categories, dtype=float))
         if (unknown := values < 0).any():
             raise DataError(
                 f"Item {name!r} has the answer {plain(data[name][unknown].iloc[0])!r} in row "
@@ -145,7 +147,7 @@ def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]
     if ordinal and declared:
         found = levels(series)
     else:
-        numbers = np.sort(pd.unique(item_numbers(data, name)))
+        numbers = np.unique(item_numbers(series))
         numbers = numbers[~np.isnan(numbers)]
         if not declared:
             refuse_stray_code(name, numbers, ordinal)
@@ -176,6 +178,13 @@ def _group_labels(groups: pd.Series, reference: Any) -> list[Any]:
             f"{suggestion(reference, labels)}"
         )
     return chosen + [label for label in labels if label not in chosen]
+
+
+def _group_codes(groups: pd.Series, labels: Sequence[Any]) -> Ints:
+    """Each row's place among the labels, or -1."""
+    codes, found = pd.factorize(groups)
+    places = {label: g for g, label in enumerate(labels)}
+    return np.array([*(places.get(plain(label), -1) for label in found), -1])[codes]
 
 
 def _weights(series: pd.Series) -> Floats:

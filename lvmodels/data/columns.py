@@ -51,11 +51,11 @@ def levels(series: pd.Series) -> list[Any]:
     return [plain(value) for value in found]
 
 
-def item_numbers(data: pd.DataFrame, item: str) -> Floats:
+def item_numbers(series: pd.Series) -> Floats:
     """An item's answers as numbers, through the file's own codes if they are labelled."""
-    series = column(data, item, "an item")
+    item = series.name
     if series.dtype.kind not in "iufb":
-        codes = data.attrs.get("codes", {}).get(item, {})
+        codes = series.attrs.get("codes", {}).get(item, {})
         answers = series.astype(object).map(lambda answer: codes.get(answer, answer))
         numbers = pd.to_numeric(answers, errors="coerce")
         if (words := numbers.isna() & series.notna()).any():
@@ -68,7 +68,7 @@ def item_numbers(data: pd.DataFrame, item: str) -> Floats:
                 "and declare the item ordered."
             )
         series = numbers
-    values = series.to_numpy(dtype=float, na_value=np.nan)
+    values = series.to_numpy(dtype=float)
     if series.dtype.kind == "f" and (infinite := np.isinf(values)).any():
         raise DataError(f"Item {item!r} is infinite in row {series.index[infinite][0]}.")
     return values

@@ -32,7 +32,7 @@ class _Patterns:
 
     def fit_grid(self, items: Items, slopes: Floats) -> Grid:
         """Adopt the grid that these slopes need, unless the present one is finer."""
-        reach, fineness = (0.75, 0.55) if self.is_coarse else (1.0, 1.0)
+        reach, fineness = (0.75, 0.58) if self.is_coarse else (1.0, 1.0)
         counts = node_counts(items, slopes, fineness)
         self.grid = grid(tuple(map(max, counts, self.grid.counts)) if self.grid else counts, reach)
         return self.grid

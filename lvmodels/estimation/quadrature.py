@@ -14,7 +14,7 @@ from lvmodels.graphs import compiled
 
 # By number of dimensions. Equal spacing h errs by about 2 exp(-2 pi^2 (sd / h)^2) on a posterior
 # of that SD, so h follows the narrowest posterior that the items can produce.
-_SPACING_IN_SDS = {1: 1.2, 2: 1.35, 3: 1.5}
+_SPACING_IN_SDS = {1: 1.3, 2: 1.35, 3: 1.5}
 _RADIUS = {1: 6.0, 2: 5.75, 3: 5.25}
 _MOST_NODES = {1: 512, 2: 81, 3: 35}
 

@@ -55,13 +55,15 @@ def build_table(
         for g in range(n_groups)
         for key in keys
     ]
+    by_group = {k for k, s in structure.statements.items() if any(len(v) > 1 for v in s.modifiers)}
+    equal = {
+        key for key in keys if invariance.ties(key, parameter_class(key, structure))
+    } - by_group
     ties = DisjointSet(range(len(rows)))
     for i, row in enumerate(rows):
-        statement = structure.statements.get(row.key, Statement(*row.key))
-        by_group = any(len(values) > 1 for values in statement.modifiers)
         if row.label:
             _tie(ties, i, row.label)
-        if not by_group and invariance.ties(row.key, parameter_class(row.key, structure)):
+        if n_groups > 1 and row.key in equal:
             _tie(ties, i, row.key)
     fixed = [(i, row.value) for i, row in enumerate(rows) if row.value is not None]
     values = _tied_values(ties, [*fixed, *_apply_equalities(ties, structure, rows)], rows)
