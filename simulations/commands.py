@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from lvmodels.errors import FitError, ModelError
 from lvmodels.parallel import backend
 from simulations.runner.results import Results
+from simulations.runner.study import Study
 from simulations.studies import eap, eap_analysis, figures, forest_analysis, forests
 
 _FORESTS = Parameter(group="Options of the forest studies", negative="")
-_EAP = Parameter(group="Options of the EAP study")
+_EAP = Parameter(group="Options of the EAP study", negative="")
 
 
 def simulate(
@@ -33,6 +34,7 @@ def simulate(
     categories: Annotated[int | None, _EAP] = None,
     missing: Annotated[float | None, _EAP] = None,
     biased_items: Annotated[int | None, _EAP] = None,
+    unscaled_traits: Annotated[bool, _EAP] = False,
 ) -> None:
     """Rerun a simulation study of the two papers. The same command resumes a stopped run.
 
@@ -64,9 +66,11 @@ def simulate(
         The share of answers missing at random; none in the paper.
     biased_items
         How many items differ between the groups; none in the paper.
+    unscaled_traits
+        Standardise the scores by the first group, but not the true traits.
     """
     test = _given(items=items, categories=categories, missing=missing, biased_items=biased_items)
-    eap_options = _given(method=method) | test
+    eap_options = _given(method=method, unscaled_traits=unscaled_traits or None) | test
     forest_options = _given(trees=trees, as_run=as_run or None)
     for name in forest_options if study == "eap" else eap_options:
         raise ModelError(f"--{name.replace('_', '-')} is not an option of {study}.")
@@ -78,21 +82,16 @@ def simulate(
     run: dict[str, Any] = {"seed": seed, "out": out} | _given(replications=replications)
     with backend(scheduler), parallel_config(n_jobs=n_jobs):
         if study == "eap":
-            _eap_study(eap.Questionnaire(**test), method or "eap", **run)
+            design = eap.study(eap.Questionnaire(**test), method or "eap", unscaled_traits)
+            _eap_study(design, **run)
         else:
             _forest_study(int(study[-1]), trees, as_run, **run)
     if eap_options or trees:
         print("The published values are for the paper's settings, which this run changed.")
 
 
-def _eap_study(
-    questionnaire: eap.Questionnaire,
-    method: str,
-    out: Path,
-    seed: int,
-    replications: int = eap.REPLICATIONS,
-) -> None:
-    results = eap.study(questionnaire, method).run(replications, seed=seed, out=out)
+def _eap_study(study: Study, out: Path, seed: int, replications: int = eap.REPLICATIONS) -> None:
+    results = study.run(replications, seed=seed, out=out)
     _write_outcomes(results, out)
     ours = results.bootstrap(eap_analysis.statistics)
     _write_summary(ours, eap_analysis.PUBLISHED, figures.eap_figures(results.table), out)

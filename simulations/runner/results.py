@@ -82,7 +82,7 @@ class Results:
         return pd.DataFrame({"value": value, "mcse": mcse.reindex(value.index)})
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return self.summary().to_string(max_rows=60, index=False)
 
     def _tally(self) -> pd.DataFrame:
         runs = self.table.drop_duplicates(["condition", "replication", "method"])

@@ -94,10 +94,13 @@ class Questionnaire:
         return Sample(data, items, trait, pd.DataFrame(populations))
 
 
-def study(questionnaire: Questionnaire | None = None, method: str = "eap") -> Study:
+def study(
+    questionnaire: Questionnaire | None = None, method: str = "eap", unscaled_traits: bool = False
+) -> Study:
     """The paper's nine conditions and three approaches, and the two-step approach it recommends.
 
-    `method` is the kind of score, "eap" or "map".
+    `method` is the kind of score, "eap" or "map". With `unscaled_traits` only the scores are
+    standardised, which departs from the paper's text but agrees better with its results.
     """
     require_choice("method", method, ("eap", "map"))
     methods = {
@@ -105,28 +108,29 @@ def study(questionnaire: Questionnaire | None = None, method: str = "eap") -> St
         "SGM": partial(single_group, method=method),
         "MMGM": partial(modified_multigroup, method=method),
     }
-    return Study((questionnaire or Questionnaire()).draw, methods, CONDITIONS)
+    compare = partial(_each_accuracy, unscaled_traits=unscaled_traits)
+    return Study((questionnaire or Questionnaire()).draw, methods, CONDITIONS, compare)
 
 
 def multigroup(sample: Sample, method: str) -> list[pd.DataFrame]:
     """One fit with free means and variances: scored under each group's prior, then N(0, 1)."""
     fit = lv.grm(sample.items, group="group").fit(sample.data)
-    return [accuracy(sample, fit.scores(method=method, prior=p)) for p in ("group", "fixed")]
+    return [fit.scores(method=method, prior=prior) for prior in ("group", "fixed")]
 
 
 def single_group(sample: Sample, method: str) -> pd.DataFrame:
     """The groups are ignored."""
-    return accuracy(sample, lv.grm(sample.items).fit(sample.data).scores(method=method))
+    return lv.grm(sample.items).fit(sample.data).scores(method=method)
 
 
 def modified_multigroup(sample: Sample, method: str) -> pd.DataFrame:
     """The groups are kept, but all are held to N(0, 1)."""
     everything = ["loadings", "thresholds", "means", "lv.variances"]
     fit = lv.grm(sample.items, group="group", group_equal=everything).fit(sample.data)
-    return accuracy(sample, fit.scores(method=method, prior="group"))
+    return fit.scores(method=method, prior="group")
 
 
-def accuracy(sample: Sample, scores: pd.DataFrame) -> pd.DataFrame:
+def accuracy(sample: Sample, scores: pd.DataFrame, unscaled_traits: bool = False) -> pd.DataFrame:
     """A row of outcomes per group, among the people who gave an answer.
 
     Traits and scores are each standardised by their own mean and SD in the first group.
@@ -134,7 +138,8 @@ def accuracy(sample: Sample, scores: pd.DataFrame) -> pd.DataFrame:
     answered = scores["theta"].notna().to_numpy()
     group = sample.data["group"].to_numpy()[answered]
     trait, (score, error) = sample.trait[answered], scores.to_numpy()[answered].T
-    difference = _on_first_groups_scale(trait, group) - _on_first_groups_scale(score, group)
+    truth = trait if unscaled_traits else _on_first_groups_scale(trait, group)
+    difference = truth - _on_first_groups_scale(score, group)
     outcomes = [
         {
             "size": own.sum(),
@@ -147,6 +152,12 @@ def accuracy(sample: Sample, scores: pd.DataFrame) -> pd.DataFrame:
     ]
     overall = np.corrcoef(trait, score)[0, 1]
     return sample.populations.join(pd.DataFrame(outcomes)).assign(overall_reliability_index=overall)
+
+
+def _each_accuracy(
+    sample: Sample, scores: dict[str, pd.DataFrame], unscaled_traits: bool
+) -> dict[str, pd.DataFrame]:
+    return {method: accuracy(sample, own, unscaled_traits) for method, own in scores.items()}
 
 
 def _on_first_groups_scale(values: Floats, group: Floats) -> Floats:

@@ -65,8 +65,7 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
     paper = PapersMethods(trees or TREES[simulation], as_run)
     methods: dict[str, Callable[[Sample], Scored]] = {NAIVE: paper.naive}
     if simulation != 3:
-        # The script of Simulation 1 gave its single tree the covariates of five subgroups only.
-        methods[TREE] = partial(paper.tree, n_covariates=15 if as_run else None)
+        methods[TREE] = paper.tree
     if simulation == 2:
         # The paper withholds one covariate of six, and its script three.
         methods[PARTIAL] = partial(paper.forest, n_withheld=3 if as_run else 1)
@@ -103,11 +102,10 @@ class PapersMethods:
         """One model for everyone."""
         return self.one_model(sample.survey.papers_model, sample.survey.data)
 
-    def tree(self, sample: Sample, n_covariates: int | None) -> Scored:
+    def tree(self, sample: Sample) -> Scored:
         """One tree, with a model in every leaf."""
         survey = sample.survey
-        covariates = survey.covariates[:n_covariates]
-        tree = LVTree.published(survey.papers_model, covariates, **_run_options(sample))
+        tree = LVTree.published(survey.papers_model, survey.covariates, **_run_options(sample))
         return self._scored(tree.fit(survey.data))
 
     def forest(self, sample: Sample, n_withheld: int = 0) -> Scored:

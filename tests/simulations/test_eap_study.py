@@ -69,6 +69,13 @@ def test_the_trait_on_any_scale_is_a_perfect_score(shift, scale):
     np.testing.assert_allclose(outcomes["reliability_index"], 1)
 
 
+def test_unscaled_traits_leave_the_first_groups_sampling_error_in_the_difference():
+    sample = draw()
+    scores = pd.DataFrame({"theta": sample.trait, "theta_se": 0.0})
+    first = eap.accuracy(sample, scores, unscaled_traits=True).iloc[0]
+    assert first["raw_difference"] == pytest.approx(sample.trait[sample.data["group"] == 1].mean())
+
+
 def test_the_multigroup_model_recovers_the_generated_populations():
     sample = draw(items=20, categories=3)
     fit = lv.grm(sample.items, group="group").fit(sample.data)
@@ -89,7 +96,7 @@ def test_each_option_changes_only_what_it_names():
 
 def test_people_without_answers_are_left_out_of_the_outcomes():
     sample = draw(items=5, missing=0.6)
-    outcomes = eap.single_group(sample, "map")
+    outcomes = eap.accuracy(sample, eap.single_group(sample, "map"))
     assert outcomes["size"].sum() == sample.data[sample.items].notna().any(axis=1).sum()
     assert outcomes.notna().all(axis=None)
 
