@@ -23,7 +23,7 @@ def benchmark(
         against a hand-written PyMC model. `scale`: more cores, people, trees and covariates.
         `features`: everything else, on a small and a large input. `startup`: cold and warm waits.
     only
-        Run only the jobs whose title contains this.
+        Run only the jobs whose title contains this; for `peers`, any of several, with commas.
     published_trees
         The size of the published forest; the paper grew 10,000.
     seed

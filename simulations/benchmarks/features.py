@@ -30,9 +30,7 @@ def measure(seed: int, only: str) -> pd.DataFrame:
         with TemporaryDirectory() as folder:
             for title, job in _features(*planted(seed, **options), Path(folder)).items():
                 if only.lower() in title.lower():
-                    seconds.setdefault(title, {})[size] = best_time(
-                        job, options["people"] < 10_000
-                    )[0]
+                    seconds.setdefault(title, {})[size] = best_time(job)[0]
     return pd.DataFrame.from_dict(seconds, "index").rename_axis("job").reset_index()
 
 
@@ -45,7 +43,9 @@ def _features(forest: LVForest, data: pd.DataFrame, folder: Path) -> dict[str, C
     fit, groups = grown.root, by_group.fit(data)
     grown.save(folder / "saved.lvm")
     sizes = grown.leaves["n"].sort_index().to_numpy(float)
-    posterior = cache(lambda: model.sample(data.head(_MOST_SAMPLED), seed=1, chains=2))
+    posterior = cache(
+        lambda: model.sample(data.head(_MOST_SAMPLED), seed=1, chains=2, progress=False)
+    )
     return {
         "Read CSV": lambda: lv.read(folder / "survey.csv"),
         "Read SPSS": lambda: lv.read(folder / "survey.sav"),

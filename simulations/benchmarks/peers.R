@@ -4,10 +4,10 @@ data <- read.csv("data.csv")
 syntax <- paste(readLines("model.txt"), collapse = "\n")
 set.seed(1)
 
-# The shortest of up to nine runs within about two seconds, as on the Python side.
+# The shortest of up to nine runs within about 20 seconds. R's first runs are slow, as it compiles.
 timed <- function(job, read) {
   times <- c()
-  while (length(times) < 9 && sum(times) < 2) {
+  while (length(times) < 9 && sum(times) < 20) {
     times <- c(times, system.time(result <- job())[["elapsed"]])
   }
   c(list(seconds = min(times)), read(result))
@@ -48,7 +48,9 @@ item_response <- function() {
 factor_analysis <- function() {
   library(lavaan)
   fit <- function() {
-    if (task == "cfa") cfa(syntax, data) else cfa(syntax, data, ordered = TRUE, parameterization = "theta")
+    # Keep each first item as its factor's marker, so that the scores share our scale.
+    if (task == "cfa") return(cfa(syntax, data, bad.marker.crit = 0))
+    cfa(syntax, data, ordered = TRUE, parameterization = "theta", bad.marker.crit = 0)
   }
   if (task != "map") {
     return(timed(fit, function(fit) list(chisq = fitMeasures(fit, "chisq")[[1]])))

@@ -17,7 +17,7 @@ _LARGEST = {"people": 500_000, "items": 20, "covariates": 20, "trees": 100}
 
 
 def measure(seed: int, only: str) -> pd.DataFrame:
-    """A row per run. Ratios are to the row above, or to the base for the tenfold rows."""
+    """A row per run. Ratios are to the base, or to one core."""
     rows: list[dict[str, object]] = []
     if only in "tenfold":
         seconds, megabytes = _time_and_memory(seed, _BASE)
@@ -30,7 +30,7 @@ def measure(seed: int, only: str) -> pd.DataFrame:
             )
     if only in "cores":
         survey, times = designs.simulation1(np.random.default_rng(seed)), []
-        for n_jobs in (1, 2):
+        for n_jobs, cores in ((1, "one core"), (2, "two cores"), (2, "two, workers started")):
             forest = LVForest(
                 survey.papers_model,
                 survey.covariates,
@@ -40,10 +40,8 @@ def measure(seed: int, only: str) -> pd.DataFrame:
                 progress=False,
             )
             times.append(_timed(forest, survey.data))
-            rows.append(
-                {"job": f"Simulation 1, 2,000 trees, {n_jobs} core(s)", "seconds": times[-1]}
-            )
-        rows[-1]["time_ratio"] = times[1] / times[0]
+            rows.append({"job": f"Simulation 1, 2,000 trees, {cores}", "seconds": times[-1]})
+            rows[-1]["time_ratio"] = times[-1] / times[0]
     if only in "largest":
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             rows.append(

@@ -12,7 +12,9 @@ from simulations.benchmarks.timing import best_time
 
 def compare(seed: int, published_trees: int, only: str) -> pd.DataFrame:
     """A row per job and package. `excess_error` is a peer's error less ours."""
-    chosen = (job for job in jobs(seed, published_trees) if only.lower() in job.title.lower())
+    wanted = only.lower().split(",")
+    every = jobs(seed, published_trees)
+    chosen = (job for job in every if any(word in job.title.lower() for word in wanted))
     return pd.DataFrame(row for job in chosen for row in _rows(job))
 
 
