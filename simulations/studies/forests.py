@@ -55,7 +55,7 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
         Follow the authors' scripts and their version of lavaan where these depart from the paper,
         and leave our own methods out.
     """
-    design = {
+    design: Any = {
         1: partial(designs.simulation1, as_run=as_run),
         2: designs.simulation2,
         3: designs.simulation3,
@@ -72,7 +72,7 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
     methods |= {FOREST: paper.forest, TRUE: partial(in_true_subgroups, paper.one_model)}
     if not as_run:
         methods[OUR_NAIVE] = default_naive
-        methods[OUR_FOREST] = partial(default_forest, **{"n_trees": trees} if trees else {})
+        methods[OUR_FOREST] = partial(default_forest, n_trees=trees) if trees else default_forest
         methods[OUR_TRUE] = partial(in_true_subgroups, default_model)
     return Study(partial(draw, design), methods, compare=compare)
 
