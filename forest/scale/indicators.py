@@ -62,8 +62,13 @@ class Estimates:
         noise = self.noise[at]
         # An estimate's noise is its item's own, plus what it inherits from the factor's estimate.
         per_person = 1.5 * noise + values[0, 0] ** 2 * np.array([[1.0], [0.25]])
+        # An ordinal item's unit is its residual SD, which is uncertain if it outweighs the others.
+        information = values[0] ** 2 / noise
+        dominance = information / (1 + information.sum(axis=1, keepdims=True) - information)
+        is_ordinal = np.append(layout.items.ordinal, [False] * len(layout.factors))[at]
+        of_unit = 2 * is_ordinal * values**2 * ((1 + dominance) ** 2 - 1)
         with np.errstate(divide="ignore"):
-            variances = per_person[:, None] / (self.counts[:, at] * (values[0] != 0))
+            variances = (per_person[:, None] + of_unit) / (self.counts[:, at] * (values[0] != 0))
         return Indicators(values, variances + _TOLERATED**2 * noise)
 
 

@@ -181,3 +181,23 @@ def test_items_freed_across_groups_do_not_steer(biased):
     assert tree.scores(second)["eta"].groupby(second["age"] > 50).mean().diff().iloc[
         1
     ] == pytest.approx(0.6, abs=0.15)
+
+
+def test_steep_skewed_items_are_seldom_taken_for_biased_ones():
+    data, items = lv.datasets.bfi(), lv.datasets.BFI_SCALES["agree"]
+    model = lv.grm(items, link="probit")
+    truth = model.fit(data).calibration.groups[0]
+    links = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        trait = rng.normal(size=len(data)) + 0.03 * (data["age"] - 29) + (data["gender"] == "male")
+        predictor = np.outer(trait, truth.loadings[:, 0])
+        data[items] = designs.graded_answers(predictor, truth.thresholds, rng)
+        links.append(LVTree(model, ["age", "gender"]).fit(data).link)
+    assert all(link.is_trusted("theta") for link in links)
+    assert np.mean([link.table["supports"] for link in links], axis=0).min() >= 0.8
+
+
+def test_a_link_is_not_trusted_when_half_the_items_are_biased():
+    survey = designs.group_gap(np.random.default_rng(0), biased=(0, 2, 4))
+    assert not LVTree(survey.model, survey.covariates).fit(survey.data).link.is_trusted("eta")
