@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -91,21 +92,13 @@ def reject_unlinkable(settings: Settings, root: Fit, leaves: Sequence[Leaf]) -> 
     for f in range(layout.n_first_order):
         names = _comparable_indicators(settings, root, f)
         method, steering = _method(settings, layout, f, names)
-        items = [
-            n
-            for n, steers in zip(names, steering, strict=True)
-            if steers and n not in layout.factors
-        ]
-        at, enough = (
-            [layout.position[n] for n in items],
-            any if method in ("aligned", "anchored") else all,
-        )
+        items = [name for name in compress(names, steering) if name not in layout.factors]
+        if not items:
+            continue
+        at = [layout.position[name] for name in items]
+        enough = any if method in ("aligned", "anchored") else all
         for leaf in leaves:
-            if (
-                items
-                and leaf.fit.answers is not None
-                and not enough(leaf.fit.answers.any(axis=0)[at])
-            ):
+            if leaf.fit.answers is not None and not enough(leaf.fit.answers.any(axis=0)[at]):
                 leaf.fit = LeafFit("unlinked", f"too few of {', '.join(items)} were answered")
 
 
