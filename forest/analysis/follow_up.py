@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from forest.analysis.independence import dhsic, features
+from forest.analysis.independence import Features, dhsic
 from forest.averaging import ROOT
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import sum_by
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from forest.grown import GrownForest
 
 _YEAR = 365.25 * 24 * 3600
+_FEWEST_TESTED = 10
 
 
 def independence_tests(grown: "GrownForest", top: int | None) -> pd.DataFrame:
@@ -30,21 +31,21 @@ def independence_tests(grown: "GrownForest", top: int | None) -> pd.DataFrame:
         )[0]
         for factor, score in zip(settings.model.factors, scores.T, strict=True):
             finite = np.isfinite(score)
-            by_score, pvalues = features(score[finite], False), []
-            for covariate, numbers in zip(
-                grown.space.covariates, people.numbers[:, own[finite]], strict=True
-            ):
-                given = ~np.isnan(numbers)
-                if given.sum() < 10:
-                    pvalues.append(np.nan)
-                    continue
-                by_covariate = features(numbers[given], covariate.kind == "nominal")
-                pvalues.append(
-                    dhsic(by_score[given] - by_score[given].mean(axis=0), by_covariate)[1]
-                )
-            rows[leaf, factor] = pvalues
+            by_score = Features.of(score[finite], is_nominal=False)
+            columns = zip(grown.space.covariates, people.numbers[:, own[finite]], strict=True)
+            rows[leaf, factor] = [
+                _independence_pvalue(by_score, numbers, covariate.kind == "nominal")
+                for covariate, numbers in columns
+            ]
     index = pd.MultiIndex.from_tuples(rows, names=["leaf", "factor"])
     return pd.DataFrame(list(rows.values()), index, grown.space.names, dtype=float)
+
+
+def _independence_pvalue(scores: Features, covariate: Floats, is_nominal: bool) -> float:
+    given = ~np.isnan(covariate)
+    if given.sum() < _FEWEST_TESTED:
+        return np.nan
+    return dhsic(scores.among(given), Features.of(covariate[given], is_nominal))[1]
 
 
 def regressions(grown: "GrownForest") -> pd.DataFrame:

@@ -4,50 +4,71 @@ With two variables it is HSIC: the squared cross-covariance of their kernel feat
 one dimension needs only a few features, so the test is linear in the number of people.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.spatial.distance import pdist
 from scipy.special import chdtrc
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Ints, Mask
 
 _LANDMARKS = 30
 _MOST_FOR_BANDWIDTH = 500
 
 
-def features(values: Floats, is_nominal: bool) -> Floats:
-    """People x features, centred, whose inner products are the centred kernel matrix.
+class Features(NamedTuple):
+    """Person i's features are `table[rows[i]]`. Their inner products are the kernel matrix."""
 
-    The kernel is equality for nominal values, and else Gaussian with the median heuristic.
-    """
-    landmarks = np.unique(values)
-    if is_nominal or len(landmarks) < 2:
-        found = 1.0 * (values[:, None] == landmarks)
-        return found - found.mean(axis=0)
-    if len(landmarks) > _LANDMARKS:
-        spread = np.linspace(landmarks[0], landmarks[-1], _LANDMARKS // 2)
-        landmarks = np.concatenate(
-            [np.quantile(values, np.linspace(0, 1, _LANDMARKS // 2)), spread]
-        )
-    some = np.sort(values)[:: 1 + len(values) // _MOST_FOR_BANDWIDTH]
-    pairs = (some[:, None] - some)[np.tril_indices(len(some), -1)] ** 2
-    width = np.median(pairs) or 2 * values.var()  # the median is 0 under heavy ties
-    eigenvalues, vectors = np.linalg.eigh(np.exp(-((landmarks[:, None] - landmarks) ** 2) / width))
-    keep = eigenvalues > 1e-9
-    found = np.exp(-((values[:, None] - landmarks) ** 2) / width) @ (
-        vectors[:, keep] / np.sqrt(eigenvalues[keep])
-    )
-    return found - found.mean(axis=0)
+    table: Floats
+    rows: Ints
+
+    @classmethod
+    def of(cls, values: Floats, is_nominal: bool) -> "Features":
+        """The kernel is equality for nominal values, else Gaussian with the median heuristic."""
+        rows, distinct = pd.factorize(values, sort=True)
+        if is_nominal or len(distinct) < 2:
+            return cls(np.eye(len(distinct)), rows)
+        ordered, landmarks = np.repeat(distinct, np.bincount(rows)), distinct
+        if len(distinct) > _LANDMARKS:
+            shares = np.linspace(0, 1, _LANDMARKS // 2)
+            evenly = np.linspace(distinct[0], distinct[-1], len(shares))
+            landmarks = np.concatenate([np.quantile(ordered, shares), evenly])
+        some = ordered[:: 1 + len(values) // _MOST_FOR_BANDWIDTH, None]
+        # The median is 0 under heavy ties.
+        width = np.median(np.sort(pdist(some, "sqeuclidean"))) or 2 * values.var()
+
+        def kernel(points: Floats) -> Floats:
+            return np.exp(-((points[:, None] - landmarks) ** 2) / width)
+
+        eigenvalues, vectors = np.linalg.eigh(kernel(landmarks))
+        keep = eigenvalues > 1e-9
+        return cls(kernel(distinct) @ (vectors[:, keep] / np.sqrt(eigenvalues[keep])), rows)
+
+    def among(self, people: Mask) -> "Features":
+        """The features of some of the people."""
+        return Features(self.table, self.rows[people])
 
 
-def dhsic(first: Floats, second: Floats) -> tuple[float, float]:
+def dhsic(first: Features, second: Features) -> tuple[float, float]:
     """The statistic and p-value for two variables' features; NaN if either is constant.
 
     Under independence, n times it is a weighted sum of chi-squares; three cumulants are matched.
     """
-    n = len(first)
-    spectra = [np.linalg.eigvalsh(part.T @ part / n).clip(0) for part in (first, second)]
-    mean, square, cube = ((spectra[0] ** k).sum() * (spectra[1] ** k).sum() for k in (1, 2, 3))
+    n = len(first.rows)
+    (a, a_spectrum), (b, b_spectrum) = _centred(first), _centred(second)
+    mean, square, cube = ((a_spectrum**k).sum() * (b_spectrum**k).sum() for k in (1, 2, 3))
     if not square > 1e-20:
         return np.nan, np.nan
-    statistic, df = ((first.T @ second / n) ** 2).sum(), square**3 / cube**2
+    joint = coo_array((np.full(n, 1 / n), (second.rows, first.rows)), (len(b), len(a)))
+    statistic, df = ((b.T @ (joint @ a)) ** 2).sum(), square**3 / cube**2
     deviation = ((n - 1) * statistic - mean) / np.sqrt(square)
     return float(statistic), float(chdtrc(df, max(df + deviation * np.sqrt(df), 0.0)))
+
+
+def _centred(features: Features) -> tuple[Floats, Floats]:
+    """The table less the people's mean, and the eigenvalues of their covariance."""
+    shares = np.bincount(features.rows, minlength=len(features.table)) / len(features.rows)
+    table = features.table - shares @ features.table
+    return table, np.linalg.eigvalsh(table.T * shares @ table).clip(0)

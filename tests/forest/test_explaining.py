@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from forest.analysis.independence import dhsic, features
+from forest.analysis.independence import Features, dhsic
 from forest.rules import Condition, narrowed
 
 
@@ -57,7 +57,7 @@ def test_dhsic_is_the_statistic_of_the_full_kernel_matrices():
 
     a, b = kernel(x), kernel(y)
     expected = (a * b).mean() + a.mean() * b.mean() - 2 * (a.mean(axis=0) * b.mean(axis=0)).mean()
-    statistic, pvalue = dhsic(features(x, False), features(y, False))
+    statistic, pvalue = dhsic(Features.of(x, False), Features.of(y, False))
     assert statistic == pytest.approx(expected, rel=0.01) and pvalue < 1e-6
 
 
@@ -65,10 +65,11 @@ def test_dhsic_is_the_statistic_of_the_full_kernel_matrices():
 def test_dhsic_holds_its_level(nominal):
     rng = np.random.default_rng(1)
     score, covariate = (
-        features(rng.normal(size=250), False),
-        features(rng.integers(0, 5, 250) * 1.0, nominal),
+        Features.of(rng.normal(size=250), False),
+        Features.of(rng.integers(0, 5, 250) * 1.0, nominal),
     )
-    pvalues = np.array([dhsic(rng.permutation(score), covariate)[1] for _ in range(2000)])
+    shuffled = (Features(score.table, rng.permutation(score.rows)) for _ in range(2000))
+    pvalues = np.array([dhsic(features, covariate)[1] for features in shuffled])
     assert 0.03 < (pvalues < 0.05).mean() < 0.07
 
 
