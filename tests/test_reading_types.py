@@ -125,6 +125,12 @@ def test_words_take_the_users_order(column, order):
     assert listed(answers) == ["often", "never", None, "always"]
 
 
+@pytest.mark.parametrize("order", [[3, 2, 1], ["3", "2", "1"], {"x": [3, 2, 1]}])
+@pytest.mark.parametrize("cells", [("1", "3", ""), ("1.0", "3.0", ""), ("1,00", "3,00", "")])
+def test_numbers_take_the_users_order_however_they_are_spelled(column, cells, order):
+    assert column(*cells, order=order).cat.codes.tolist() == [2, 0, -1]
+
+
 def test_words_get_no_order_otherwise(column):
     for text in (column("often", "never"), column("red", "never", order=ORDER)):
         assert text.dtype == "str"

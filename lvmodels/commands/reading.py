@@ -1,14 +1,12 @@
 """The options of `lv.read`, as every command takes them."""
 
 from dataclasses import dataclass
-from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-import lvmodels as lv
-from lvmodels.commands.words import by_column, listed
+from lvmodels.commands.words import Entries, by_column, listed
 from lvmodels.errors import DataError
 
 if TYPE_CHECKING:
@@ -58,36 +56,26 @@ class FileOptions:
         `saved` holds the `MEANINGS` that a saved result's own file was read with. Its missing codes
         add to these, and its order and types hold unless these have some.
         """
+        from lvmodels.reading.files import load_table
+        from lvmodels.reading.reader import typed_frame
         from lvmodels.reading.table import tidy
 
-        read = partial(
-            lv.read, file, id=self.id, sheet=self.sheet, header=self._header_lines(),
-            decimal=self.decimal, day_first=self.day_first,
-        )  # fmt: skip
-        saved_missing, saved_order, saved_types = (
-            by_column((saved or {}).get(name, ())) for name in MEANINGS
-        )
+        table = load_table(file, self.sheet, self._header_lines(), self.decimal)
+        columns = [name for name in table.names if name != tidy(self.id or "")]
 
-        @cache
-        def columns() -> list[str]:
-            return [name for name in read().columns if name != tidy(self.id or "")]
-
-        def present(own: dict[str, list[str]]) -> dict[str, list[str]]:
+        def saved_entries(option: str) -> Entries:
             """A new file need not have every column that the saved options name."""
-            return {tidy(name): own[name] for name in own if tidy(name) in columns()}
+            everywhere, own = by_column((saved or {}).get(option, ()))
+            return Entries(everywhere, {tidy(n): own[n] for n in own if tidy(n) in columns})
 
-        missing, missing_in = by_column(self.missing)
-        missing += saved_missing.everywhere
-        for name, codes in present(saved_missing.own).items():
-            missing_in.setdefault(name, []).extend(codes)
-        if missing and missing_in:
-            missing_in = dict.fromkeys(columns(), missing) | {
-                name: missing + codes for name, codes in missing_in.items()
-            }
-        data = read(
-            missing=missing_in or missing,
-            order=self._order() or saved_order.everywhere or present(saved_order.own) or None,
-            types={name: own[0] for name, own in present(saved_types.own).items()} | self._types(),
+        order, types = saved_entries("order"), saved_entries("type")
+        data = typed_frame(
+            table,
+            missing=_all_codes(columns, by_column(self.missing), saved_entries("missing")),
+            order=self._order() or order.everywhere or order.own or None,
+            types={name: kinds[0] for name, kinds in types.own.items()} | self._types(),
+            id=self.id,
+            day_first=self.day_first,
         )
         data.index += 1
         return data
@@ -100,11 +88,11 @@ class FileOptions:
             )
         return order or order_in
 
-    def _header_lines(self) -> list[int] | None:
+    def _header_lines(self) -> list[int]:
         lines = listed([self.header or ""])
         if not all(line.isdecimal() for line in lines):
             raise DataError(f"--header takes line numbers, such as 3 or 1,2, not {self.header!r}.")
-        return [int(line) for line in lines] or None
+        return [int(line) for line in lines]
 
     def _types(self) -> dict[str, str]:
         unnamed, kinds = by_column(self.type)
@@ -114,6 +102,16 @@ class FileOptions:
                 "Repeat it for another kind."
             )
         return {name: own[0] for name, own in kinds.items()}
+
+
+def _all_codes(columns: list[str], *declared: Entries) -> dict[str, list[str]]:
+    """Each column's missing codes: those for all columns, and its own."""
+    everywhere = [code for entries in declared for code in entries.everywhere]
+    codes = dict.fromkeys(columns, everywhere)
+    for entries in declared:
+        for name, own in entries.own.items():
+            codes[name] = codes.get(name, everywhere) + own
+    return codes
 
 
 DEFAULT_READING = FileOptions()

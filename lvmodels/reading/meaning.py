@@ -5,12 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from lvmodels.errors import DataError, suggestion
 from lvmodels.reading.dates import parse_dates, plain_dates, why_not_dates
 from lvmodels.reading.missing import without_declared, without_markers, without_placeholders
-from lvmodels.reading.numbers import NUMBER, parse_numbers, why_not_numbers
+from lvmodels.reading.numbers import (
+    NUMBER,
+    numbers_in,
+    parse_numbers,
+    plain_numbers,
+    typed_number,
+    why_not_numbers,
+)
 from lvmodels.reading.table import Column, as_text, fold, is_text, tidy, tidy_text
 
 TYPES = ("numeric", "ordinal", "nominal", "date")
@@ -42,8 +50,7 @@ def as_identifiers(column: Column) -> Meaning:
 
 
 def interpret(column: Column, rules: Rules) -> Meaning:
-    values = tidy_text(column.values) if is_text(column.values) else column.values
-    values = without_declared(values, column, rules.missing, rules.decimal)
+    values = without_declared(_tidied(column, rules), column, rules.missing, rules.decimal)
     if rules.order and (ordered := _in_given_order(values, column.labels, rules)) is not None:
         return Meaning(ordered)
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -59,6 +66,15 @@ def interpret(column: Column, rules: Rules) -> Meaning:
         held = "dates" if is_date else "numbers"
         raise DataError(f"Column {column.name!r} holds {held}, so it cannot be {rules.type!r}.")
     return Meaning(values) if is_date else _from_numbers(values, column, rules.type)
+
+
+def _tidied(column: Column, rules: Rules) -> pd.Series:
+    """Most columns of a text file are plain numbers, which skip the slow steps for words."""
+    if not is_text(column.values):
+        return column.values
+    spelling_matters = rules.order or column.labels or rules.type == "nominal"
+    numbers = None if spelling_matters else plain_numbers(column.values, rules.decimal)
+    return tidy_text(column.values) if numbers is None else numbers
 
 
 def _parsed(text: pd.Series, rules: Rules) -> pd.Series:
@@ -101,11 +117,12 @@ def _mostly_numbers(text: pd.Series) -> bool:
 
 def _from_numbers(numbers: pd.Series, column: Column, given_type: str | None) -> Meaning:
     labels = _numeric_labels(column.labels)
-    whole = bool(((numbers % 1 == 0) & (numbers.abs() < 2**53) | numbers.isna()).all())
-    kind = given_type or _type_in_file(numbers, labels, column.measure, whole)
+    present = np.unique(numbers.dropna())
+    whole = bool(np.all((present == present.round()) & (np.abs(present) < 2**53)))
+    kind = given_type or _type_in_file(present, labels, column.measure, whole)
     if kind == "numeric":
-        return Meaning(numbers.astype("int64") if whole and numbers.notna().all() else numbers)
-    codes = [int(code) if whole else code for code in sorted(numbers.dropna().unique().tolist())]
+        return Meaning(numbers.astype("int64") if whole and not numbers.hasnans else numbers)
+    codes = (present.astype("int64") if whole else present).tolist()
     names = _names(numbers, labels) if numbers.isin(labels).any() else {c: c for c in codes}
     return Meaning(
         _labelled(numbers, names, ordered=kind == "ordinal"),
@@ -115,19 +132,19 @@ def _from_numbers(numbers: pd.Series, column: Column, given_type: str | None) ->
 
 def _numeric_labels(labels: Mapping[Any, str]) -> dict[float, str]:
     """Labels by number, also where a text variable holds the codes."""
-    codes = pd.to_numeric(pd.Series(list(labels), dtype=object), errors="coerce")
+    codes = pd.to_numeric(np.array(list(labels), dtype=object), errors="coerce")
     return {c: label for c, label in zip(codes, labels.values(), strict=True) if pd.notna(c)}
 
 
 def _type_in_file(
-    numbers: pd.Series, labels: Mapping[float, str], measure: str | None, whole: bool
+    present: np.ndarray, labels: Mapping[float, str], measure: str | None, whole: bool
 ) -> str:
-    if numbers.isna().all():
+    if not len(present):
         return "numeric"
     if measure == "ordinal":
         return "ordinal"
     # A few labels, as on the ends of a scale or on "90 and older", do not make categories.
-    mostly_labelled = numbers.dropna().drop_duplicates().isin(labels).mean() > 0.5
+    mostly_labelled = np.isin(present, list(labels)).mean() > 0.5
     return "nominal" if mostly_labelled or (measure == "nominal" and whole) else "numeric"
 
 
@@ -159,24 +176,34 @@ def _from_categories(values: pd.Series, column: Column, rules: Rules) -> Meaning
 
 def _in_given_order(values: pd.Series, labels: Mapping[Any, str], rules: Rules) -> pd.Series | None:
     """The column as the user's ordered answers, or None if a general order is not its own."""
-    if not rules.order_must_fit and (
-        rules.type not in (None, "ordinal") or (values.dtype.kind in "fM" and not labels)
-    ):
+    has_words = bool(labels) or values.dtype.kind not in "fM"
+    if not (rules.order_must_fit or (has_words and rules.type in (None, "ordinal"))):
         return None
-    words = [tidy(as_text(word)) for word in rules.order]
-    order = pd.Index([fold(word) for word in words])
-    text = values.astype("str").str.removesuffix(".0") if values.dtype.kind == "f" else values
-    text = text.astype("str")
+    order = [tidy(as_text(word)) for word in rules.order]
+    text, decimal = values.astype("str"), rules.decimal or "."
+    if values.dtype.kind == "f":
+        text, decimal = text.str.removesuffix(".0"), "."
     shown = values.map(labels).astype("str").fillna(text) if labels else text
-    positions = order.get_indexer(shown.str.lower())
+    positions = _positions(shown, order, decimal)
     if rules.order_must_fit and labels and (positions < 0).all():  # the order lists the codes
-        positions = order.get_indexer(text.str.lower())
+        positions = _positions(text, order, decimal)
     outside = without_placeholders(shown[positions < 0]).dropna()
     if not rules.order_must_fit and (len(outside) or (positions < 0).all()):
         return None
     if len(outside):
-        raise DataError(outside_order(values.name, outside.iloc[0], words))
-    return _categorical(positions, words, ordered=True)
+        raise DataError(outside_order(values.name, outside.iloc[0], order))
+    return _categorical(positions, order, ordered=True)
+
+
+def _positions(text: pd.Series, order: Sequence[str], decimal: str) -> np.ndarray:
+    """Each answer's position in the order, or -1. Case does not matter, and 4.0 is 4."""
+    positions = pd.Index([fold(word) for word in order]).get_indexer(text.str.lower())
+    codes = [typed_number(word) for word in order]
+    if any(code is not None for code in codes):
+        numbers = numbers_in(text, decimal)
+        for position, code in enumerate(codes):
+            positions[(positions < 0) & (numbers == code)] = position
+    return positions
 
 
 def outside_order(name: object, answer: str, order: Sequence[str]) -> str:

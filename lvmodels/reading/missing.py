@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from lvmodels.reading.numbers import NUMBER, is_number, numbers_in
+from lvmodels.reading.numbers import NUMBER, numbers_in, typed_number
 from lvmodels.reading.table import Column, as_text, fold, is_text
 
 SPREADSHEET_BLANKS = ("#N/A", "#NULL!", "#NV")
@@ -17,14 +17,15 @@ def without_declared(
     values: pd.Series, column: Column, declared: Sequence[object], decimal: str | None
 ) -> pd.Series:
     """Blank what the user declared missing, by code or by word, in values and labels alike."""
-    words = {fold(as_text(entry)) for entry in declared}
-    labelled = [code for code, label in column.labels.items() if fold(label) in words]
-    spelled = pd.Series([word for word in words if is_number(word)], dtype="str")
-    codes = numbers_in(spelled, ".").fillna(numbers_in(spelled, ",")).tolist()
-    blank = values.isin([*labelled, *codes]) if values.dtype.kind != "M" else values.isna()
     if is_text(values):
-        blank |= values.isin(SPREADSHEET_BLANKS)
-    if words and values.dtype.kind != "f":
+        values = values.mask(values.isin(SPREADSHEET_BLANKS))
+    if not declared:
+        return values
+    words = {fold(as_text(entry)) for entry in declared}
+    codes = [code for code in map(typed_number, words) if code is not None]
+    labelled = [code for code, label in column.labels.items() if fold(label) in words]
+    blank = values.isna() if values.dtype.kind == "M" else values.isin([*labelled, *codes])
+    if values.dtype.kind != "f":
         text = values.astype("str")
         blank |= text.str.lower().isin(words) | numbers_in(text, decimal or ".").isin(codes)
     return values.mask(blank)

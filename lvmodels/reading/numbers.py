@@ -18,6 +18,9 @@ PATTERNS = {
 NUMBER = "(?:" + "|".join(PATTERNS.values()) + ")"
 # Wider than NUMBER, so that a list of choices such as 1,2,3 keeps 1,2 from being evidence.
 FIGURES = rf"[-+{MINUS}.,{SPACES}]*[0-9][-+0-9.,eE{SPACES}]*"
+# Empty, or a number as programs write it. Without a point, it is the same under either mark.
+PLAIN_INTEGER = r"(?:-?[0-9]{1,15})?"
+PLAIN_DECIMAL = r"(?:-?[0-9]{1,15}(?:\.[0-9]+)?)?"
 
 
 def is_number(cell: str) -> bool:
@@ -34,6 +37,8 @@ def evident_mark(columns: Iterable[pd.Series]) -> str | None:
     """The decimal mark of a file, if its unambiguous columns agree on one."""
     shown = set()
     for values in columns:
+        if not values.str.contains("[.,]").any():
+            continue
         figures = values[values.str.fullmatch(FIGURES)]
         marks = fitting_marks(figures.str.strip())
         if len(marks) == 1:
@@ -46,7 +51,26 @@ def numbers_in(text: pd.Series, mark: str) -> pd.Series:
     digits = text.where(text.str.fullmatch(PATTERNS[mark]))
     digits = digits.str.replace(THOUSANDS[mark], "", regex=True)
     digits = digits.str.replace(mark, ".").str.replace(MINUS, "-")
+    return _floats(digits)
+
+
+def plain_numbers(text: pd.Series, decimal: str | None) -> pd.Series | None:
+    """The column as floats, if no cell needs any interpreting."""
+    if not text.str.fullmatch(PLAIN_DECIMAL if decimal == "." else PLAIN_INTEGER).all():
+        return None
+    return _floats(text.where(text != ""))
+
+
+def _floats(digits: pd.Series) -> pd.Series:
     return digits.astype("float64[pyarrow]").astype("float64")
+
+
+def typed_number(word: str) -> float | None:
+    """The number that a user means by a word. Where either mark fits, it is the point."""
+    for mark, pattern in PATTERNS.items():
+        if re.fullmatch(pattern, word):
+            return float(re.sub(THOUSANDS[mark], "", word).replace(mark, ".").replace(MINUS, "-"))
+    return None
 
 
 def parse_numbers(text: pd.Series, decimal: str | None) -> pd.Series | None:

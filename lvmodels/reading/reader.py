@@ -1,7 +1,6 @@
-"""`read`: check the options, load the file's table and type its columns."""
+"""`read`: check the options, and type the columns of a file's table."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from inspect import signature
+from collections.abc import Iterable, Mapping, Sequence, Set
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,10 @@ from typing import Any
 import pandas as pd
 
 from lvmodels.errors import DataError, require_choice, suggestion
-from lvmodels.reading.delimited import read_delimited
+from lvmodels.reading.files import load_table
 from lvmodels.reading.meaning import TYPES, Rules, as_identifiers, interpret
 from lvmodels.reading.missing import markers_of
-from lvmodels.reading.table import Table, as_text, fold, refuse_duplicates, tidy
-from lvmodels.reading.typed_files import STATISTICAL_READERS, read_parquet, read_statistical
-from lvmodels.reading.workbook import read_workbook
-
-READERS: dict[str, Callable[..., Table]] = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], read_delimited),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
-    **dict.fromkeys(STATISTICAL_READERS, read_statistical),
-    **dict.fromkeys([".parquet", ".pq"], read_parquet),
-}
+from lvmodels.reading.table import Table, as_text, fold, tidy
 
 type Answers = Iterable[str | float] | str | float
 
@@ -82,8 +72,20 @@ def read(
     """
     require_choice("decimal", decimal, (None, ".", ","))
     require_choice("day_first", day_first, (None, True, False))
-    table = _load(Path(path).expanduser(), sheet=sheet, header=_lines(header), decimal=decimal)
-    names = [column.name for column in table.columns]
+    table = load_table(Path(path), sheet, _listed(header), decimal)
+    return typed_frame(table, missing, order, types, id, day_first)
+
+
+def typed_frame(
+    table: Table,
+    missing: Answers | Mapping[str, Answers],
+    order: Answers | Mapping[str, Answers] | None,
+    types: Mapping[str, str] | None,
+    id: str | None,
+    day_first: bool | None,
+) -> pd.DataFrame:
+    """The second half of `read`, for a caller that must see the columns' names first."""
+    names = table.names
     id = None if id is None else _known_column("id", id, names)
     missing_in = _by_column("missing", missing, names, id)
     order_in = _by_column("order", order, names, id)
@@ -112,40 +114,6 @@ def read(
     if order_in and not order_by_column:
         frame.attrs["order"] = [as_text(word) for word in next(iter(order_in.values()))]
     return frame
-
-
-def _load(path: Path, **options: Any) -> Table:
-    """The file's table; every failure is told with the name of the file."""
-    given = {option: value for option, value in options.items() if value is not None}
-    try:
-        reader = _reader_for(path)
-        for option in given.keys() - signature(reader).parameters.keys():
-            raise DataError(f"The option {option} does not apply to {path.suffix} files.")
-        table = reader(path, **given)
-        refuse_duplicates((column.name for column in table.columns), "the file")
-        if not table.columns or not len(table.columns[0].rows):
-            raise DataError("It has no rows.")
-    except OSError as error:
-        raise DataError(f"Cannot read {path}. {error.strerror or error}.") from None
-    except DataError as error:
-        raise DataError(f"Cannot read {path}. {error}") from None
-    return table
-
-
-def _reader_for(path: Path) -> Callable[..., Table]:
-    with path.open("rb") as file:
-        if not file.read(1):
-            raise DataError("It is empty.")
-    if path.suffix.lower() not in READERS:
-        raise DataError(f"Its name must end in one of {', '.join(READERS)}.")
-    return READERS[path.suffix.lower()]
-
-
-def _lines(header: int | Sequence[int] | None) -> list[int] | None:
-    lines = _listed(header)
-    if not all(isinstance(line, int) and line >= 1 for line in lines):
-        raise DataError(f"header takes line numbers counted from 1, not {header!r}.")
-    return lines or None
 
 
 def _listed(given: Any) -> list[Any]:

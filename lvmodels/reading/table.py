@@ -36,6 +36,10 @@ class Table:
     columns: list[Column]
     decimal: str | None = "."
 
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
 
 def is_text(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.StringDtype)

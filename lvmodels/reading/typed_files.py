@@ -115,8 +115,6 @@ def _plain(cells: pd.Series) -> pd.Series:
         return cells.astype("str")  # identifiers, whose last digits a float would lose
     if kind in ("integer", "floating", "boolean", "decimal", "empty"):
         return cells.astype("Float64").astype("float64")
-    return (
-        cells.astype("str")
-        if kind == "string"
-        else cells.map(str, na_action="ignore").astype("str")
-    )
+    if kind != "string":
+        cells = cells.map(str, na_action="ignore")
+    return cells.astype("str")
