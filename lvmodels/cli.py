@@ -1,5 +1,7 @@
 """The `lvmodels` command. Each package owns its commands, which load only when they run."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -49,6 +51,7 @@ for name, (target, summary) in COMMANDS.items():
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in a message, never a traceback."""
+    _collect_garbage_sparingly()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
     try:
@@ -67,6 +70,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit("Error: There is not enough memory for this job.")
 
 
+def _collect_garbage_sparingly() -> None:
+    """Searching the libraries' long-lived objects for garbage takes a third of a short run."""
+    gc.set_threshold(2000, 10, 1000)  # young objects are still collected
+    atexit.register(gc.freeze)
+
+
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print("Warning:", *str(message).split(), file=sys.stderr)
 
@@ -76,7 +85,12 @@ def _spellings(message: str) -> str:
     found = [
         f"{name} is {flag}"
         for name, flag in _FLAGS.items()
-        if re.search(rf"(?<![\w'-]){name}\b" + "=" * name.isalpha(), message)
-        and flag.split()[0] not in message
+        if _mentions(message, name) and flag.split()[0] not in message
     ]
     return f"\nOn the command line, {' and '.join(found)}." if found else ""
+
+
+def _mentions(message: str, argument: str) -> bool:
+    """A name that is also an ordinary word, such as order, counts only before an equals sign."""
+    ending = r"\b" if "_" in argument else "="
+    return re.search(rf"(?<![\w'-]){argument}{ending}", message) is not None
