@@ -38,7 +38,7 @@ class Respondents:
             ordinal = m._replace(residual_var=np.where(items.ordinal, m.residual_var, 1.0))
             form = standard_form(ordinal, self.mean, self.root)
             self.evidence = Evidence(items, *form, values, self.numeric)
-            mode, cov = self.evidence.mode("map")
+            mode, cov = self.evidence.mode("map", np.zeros_like(self.pull))
             precision = np.linalg.inv(cov)
             self.precision, self.pull = (
                 precision - np.eye(len(self.mean)),

@@ -32,9 +32,9 @@ class Evidence:
         self.precision, self.pull = numeric
         self.identity = np.eye(slopes.shape[1])
 
-    def mode(self, method: str) -> tuple[Floats, Floats]:
+    def mode(self, method: str, start: Floats) -> tuple[Floats, Floats]:
         """The MAP, ML or WLE estimate. Where the likelihood has no maximum, ML is infinite."""
-        x, cov = np.zeros_like(self.pull), np.empty_like(self.precision)
+        x, cov = start.copy(), np.empty_like(self.precision)
         prior = self.identity * (1.0 if method == "map" else _FLAT)
         active, last_step, reach = np.arange(len(x)), np.zeros_like(x), np.full(len(x), 1.5)
         for _ in range(100):
@@ -55,13 +55,13 @@ class Evidence:
                 break
         return x, cov
 
-    def mean(self) -> tuple[Floats, Floats]:
+    def mean(self, x: Floats, cov: Floats) -> tuple[Floats, Floats]:
         """The posterior mean by expectation propagation, where a grid would be too large.
 
         Each answer is replaced by the normal term that leaves the posterior mean and variance of
-        its own linear predictor as they are, starting from the terms that match the mode.
+        its own linear predictor as they are, starting from the terms that match the mode,
+        which is `x` with its `cov`.
         """
-        x, cov = self.mode("map")
         predictor = x @ self.slopes.T
         slope, precision = self._derivatives(np.arange(len(x)), predictor)
         pull = slope + precision * predictor

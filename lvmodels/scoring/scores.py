@@ -7,10 +7,9 @@ from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
 from lvmodels.data.responses import distinct_patterns
 from lvmodels.errors import FitError
-from lvmodels.estimation import mixture
-from lvmodels.estimation.quadrature import cell_table, grid, node_counts
 from lvmodels.graphs.structure import standard_form
 from lvmodels.scoring.evidence import Evidence
+from lvmodels.scoring.grids import grid_moments, start_of_modes, suits_a_grid
 from lvmodels.scoring.linear import linear_scores, numeric_evidence
 from lvmodels.spec.matrices import Matrices
 
@@ -52,17 +51,19 @@ def _ordinal_scores(
     root, beyond = np.hsplit(np.linalg.cholesky(cov if has_prior else np.diag(cov.diagonal())), [r])
     with np.errstate(divide="ignore", invalid="ignore"):
         slopes, cuts = standard_form(m, mean, root)
-    if method == "eap" and r <= limits.QUADRATURE_FACTORS and _suits_a_grid(items, m, slopes):
+    if method == "eap" and r <= limits.QUADRATURE_FACTORS and suits_a_grid(items, m, slopes):
         x, x_cov = grid_moments(items, slopes, cuts, values)
     else:
         cuts = np.where(items.ordinal[:, None], cuts, np.arange(cuts.shape[1]))
-        x, x_cov = np.empty((len(values), r)), np.empty((len(values), r, r))
+        mode = "map" if method == "eap" else method
+        x, x_cov = start_of_modes(items, slopes, cuts, values, mode), np.empty((len(values), r, r))
         size = max(_CELLS_AT_ONCE // len(slopes), 1)
         for start in range(0, len(values), size):
             rows = slice(start, start + size)
             numeric = numeric_evidence(m, mean, root, values[rows], ~items.ordinal)
             evidence = Evidence(items, slopes, cuts, values[rows], numeric)
-            x[rows], x_cov[rows] = evidence.mean() if method == "eap" else evidence.mode(method)
+            found = evidence.mode(mode, x[rows])
+            x[rows], x_cov[rows] = evidence.mean(*found) if method == "eap" else found
     products = np.einsum("fr,fs->rsf", root, root).reshape(r * r, -1)
     scores = mean + x @ root.T
     variances = x_cov.reshape(-1, r * r) @ products + (beyond**2).sum(axis=1)
@@ -72,31 +73,3 @@ def _ordinal_scores(
         scores[endless], variances[endless] = np.copysign(np.inf, scores - mean)[endless], np.inf
         scores[~measured] = variances[~measured] = np.nan
     return scores, variances
-
-
-def _suits_a_grid(items: Items, m: Matrices, slopes: Floats) -> bool:
-    numeric = ~items.ordinal
-    residual_cov = m.residual_cov[numeric][:, numeric]
-    independent = np.count_nonzero(residual_cov) == np.count_nonzero(residual_cov.diagonal())
-    return independent and bool((np.abs(slopes[numeric]) < 10).all())
-
-
-def grid_moments(
-    items: Items, slopes: Floats, cuts: Floats, values: Floats, reach: float = 1.0
-) -> tuple[Floats, Floats]:
-    """The posterior mean and covariance of x, on a grid widened for anyone near its edge."""
-    r = slopes.shape[1]
-    on = grid(node_counts(items, slopes, reach), reach)
-    table = cell_table(items, slopes, cuts, on.nodes)[0]
-    powers = np.vstack([on.nodes, (on.nodes * on.nodes[:, None]).reshape(r * r, -1)]).T
-    moments = np.empty((len(values), r + r * r))
-    for rows in mixture.blocks(len(values), len(powers)):
-        design = mixture.Design.of(items, values[rows])
-        moments[rows] = mixture.posterior(design, table, on.log_weights)[1] @ powers
-    x = moments[:, :r]
-    x_cov = moments[:, r:].reshape(-1, r, r) - x[:, :, None] * x[:, None]
-    distance = np.sqrt(np.vecdot(x, x))
-    cramped = distance + 3.5 * np.sqrt(np.einsum("nrr->n", x_cov).clip(0) / r) > on.nodes.max()
-    if cramped.any() and reach < 8 / r**2 + 1:
-        x[cramped], x_cov[cramped] = grid_moments(items, slopes, cuts, values[cramped], 1.5 * reach)
-    return x, x_cov
