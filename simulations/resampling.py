@@ -1,13 +1,11 @@
-"""Sampling one model on many simulated data sets, with a single compilation for each worker."""
+"""Sampling one model on many simulated data sets, with a single compilation."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import nutpie
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
 
 import lvmodels as lv
 from lvmodels.bayes import free
@@ -33,12 +31,3 @@ class Resampler:
             adaptation="low_rank", save_warmup=False, progress_bar=False,
         )  # fmt: skip
         return lv.Posterior.of(self.model, problem, idata)
-
-
-def in_batches[T](
-    batch: Callable[[Sequence[int]], list[T]], replications: int, n_jobs: int
-) -> list[T]:
-    """Give each worker one run of the replications' numbers, and join what they return."""
-    runs = np.array_split(np.arange(replications), min(effective_n_jobs(n_jobs), replications))
-    found = Parallel(n_jobs)(delayed(batch)(numbers.tolist()) for numbers in runs)
-    return [result for results in found for result in results]

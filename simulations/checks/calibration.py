@@ -6,8 +6,8 @@ the posterior is right: `pvalue` tests that in ten bins for each parameter, and 
 after Bonferroni's correction. `outer_ranks` should be .2 and `mean_rank` .5.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,11 @@ from scipy.stats import chisquare
 
 import lvmodels as lv
 from lvmodels.analysis.simulate import simulate_values
+from lvmodels.arrays import Floats
 from lvmodels.bayes import free
 from lvmodels.graphs.structure import factor_moments
-from simulations.resampling import Resampler, in_batches
+from simulations import Results, Study, cross
+from simulations.resampling import Resampler
 
 REPLICATIONS = 200
 
@@ -27,49 +29,75 @@ _PEOPLE, _RANKED, _THINNING = 200, 99, 2
 _DESIGNS = {"2PL, two groups": (6, 2, 2), "graded": (4, 4, 1)}
 
 
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per model."""
-    rows = {}
-    for name, design in _DESIGNS.items():
-        results = in_batches(partial(_batch, design, seed), replications, n_jobs)
-        ranks, covered, diverged = map(np.array, zip(*results, strict=True))
-        counts = np.array([np.bincount(own // 10, minlength=10) for own in ranks.T])
-        rows[name] = {
-            "parameters": len(counts),
-            "pvalue": min(chisquare(counts, axis=1).pvalue.min() * len(counts), 1),
-            "mean_rank": ranks.mean() / _RANKED,
-            "outer_ranks": counts[:, [0, -1]].sum() / counts.sum(),
-            "divergent_share": diverged.mean() / (_RANKED * _THINNING),
-            "score_coverage": covered.mean(),
-        }
-    return pd.DataFrame.from_dict(rows, "index")
+class _Sample(NamedTuple):
+    sampler: Resampler
+    data: pd.DataFrame
+    parameters: Floats
+    trait: Floats
+    rng: np.random.Generator
 
 
-def _batch(design: tuple[int, int, int], seed: int, numbers: Sequence[int]) -> list[tuple]:
-    n_items, n_categories, n_groups = design
-    items, group = [f"y{j + 1}" for j in range(n_items)], np.arange(_PEOPLE) % n_groups
+@cache
+def _sampler(design: str) -> Resampler:
+    """Compiled once per process, on a template in which every answer occurs."""
+    n_items, n_categories, n_groups = _DESIGNS[design]
+    items = [f"y{j + 1}" for j in range(n_items)]
     noisy = np.random.default_rng(0).normal(np.linspace(-2, 2, _PEOPLE), size=(n_items, _PEOPLE))
-    template = pd.DataFrame(np.digitize(noisy.T, np.linspace(-1, 1, n_categories - 1)), None, items)
+    answers = np.digitize(noisy.T, np.linspace(-1, 1, n_categories - 1))
+    template = pd.DataFrame(answers, columns=items).assign(group=np.arange(_PEOPLE) % n_groups)
     model = lv.grm(items, group="group" if n_groups > 1 else None)
-    sampler = Resampler(
-        model, template.assign(group=group), priors={"loadings": (1.5, 0.4)}, nodes=64
+    return Resampler(model, template, priors={"loadings": (1.5, 0.4)}, nodes=64)
+
+
+def _draw(rng: np.random.Generator, design: str) -> _Sample:
+    sampler = _sampler(design)
+    layout, group = sampler.problem.layout, sampler.problem.data["group"].to_numpy()
+    places = free.places(layout)
+    prior = pm.draw([sampler.pymc_model[n] for n in places], random_seed=rng, mode="FAST_COMPILE")
+    parameters = np.empty(layout.n_free)
+    for own, values in zip(places.values(), prior, strict=True):
+        parameters[own] = values
+
+    items = list(sampler.model.items)
+    trait, answers = np.empty((_PEOPLE, 1)), np.empty((_PEOPLE, len(items)))
+    for g, matrices in enumerate(layout.all_matrices(parameters)):
+        members = group == g
+        trait[members] = rng.multivariate_normal(*factor_moments(matrices), members.sum())
+        answers[members] = simulate_values(layout.items, matrices, trait[members], rng)
+    data = pd.DataFrame(answers, columns=items).assign(group=group)
+    return _Sample(sampler, data, parameters, trait, rng)
+
+
+def _ranks(sample: _Sample) -> pd.DataFrame:
+    """A row per parameter."""
+    post = sample.sampler.sample(sample.data, _RANKED * _THINNING, sample.rng)
+    scores = post.scores(prior="group", draws=50)
+    covered = (scores["lower"] < sample.trait) & (sample.trait < scores["upper"])
+    outcomes = {
+        "parameter": np.arange(len(sample.parameters)),
+        "rank": (post.theta[0, ::_THINNING] < sample.parameters).sum(axis=0),
+        "divergent_share": post.divergences / (_RANKED * _THINNING),
+        "score_coverage": float(covered.mean()),
+    }
+    return pd.DataFrame(outcomes)
+
+
+STUDY = Study(_draw, {"posterior": _ranks}, cross(design=list(_DESIGNS)))
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per model."""
+    return results.table.groupby("design", sort=False).apply(_uniformity)
+
+
+def _uniformity(rows: pd.DataFrame) -> pd.Series:
+    counts = pd.crosstab(rows["parameter"], rows["rank"] // 10)
+    counts = counts.reindex(columns=range(10), fill_value=0).to_numpy()
+    return pd.Series(
+        {
+            "pvalue": min(chisquare(counts, axis=1).pvalue.min() * len(counts), 1),
+            "mean_rank": rows["rank"].mean() / _RANKED,
+            "outer_ranks": counts[:, [0, -1]].sum() / counts.sum(),
+            **rows[["divergent_share", "score_coverage"]].mean(),
+        }
     )
-    layout = sampler.problem.layout
-    variables = [sampler.pymc_model[name] for name in sampler.names]
-    prior = pm.draw(variables, max(numbers) + 2, random_seed=seed, mode="FAST_COMPILE")
-    truths = np.empty((max(numbers) + 2, layout.n_free))
-    truths[:, np.concatenate(list(free.places(layout).values()))] = np.hstack(prior)
-    results = []
-    for number in numbers:
-        rng = np.random.default_rng([seed, *design, number])
-        trait, values = np.empty((_PEOPLE, 1)), np.empty((_PEOPLE, n_items))
-        for g, m in enumerate(layout.all_matrices(truths[number])):
-            trait[group == g] = rng.multivariate_normal(*factor_moments(m), (group == g).sum())
-            values[group == g] = simulate_values(layout.items, m, trait[group == g], rng)
-        data = pd.DataFrame(values, columns=items).assign(group=group)
-        post = sampler.sample(data, _RANKED * _THINNING, rng)
-        scores = post.scores(prior="group", draws=50)
-        covered = (scores["lower"] < trait) & (trait < scores["upper"])
-        ranks = (post.theta[0, ::_THINNING] < truths[number]).sum(axis=0)
-        results.append((ranks, float(covered.mean()), post.divergences))
-    return results

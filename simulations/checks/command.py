@@ -5,6 +5,7 @@ from pkgutil import iter_modules
 
 from lvmodels.errors import require_choice
 from simulations import checks
+from simulations.runner.results import STATUSES
 
 NAMES = [m.name.replace("_", "-") for m in iter_modules(checks.__path__) if m.name != "command"]
 
@@ -26,5 +27,9 @@ def check(name: str, *, replications: int | None = None, seed: int = 1, n_jobs: 
     require_choice("The check", name, NAMES)
     module = import_module(f"{checks.__name__}.{name.replace('-', '_')}")
     print(module.__doc__)
-    table = module.run(replications or module.REPLICATIONS, seed, n_jobs)
-    print(table.to_string(float_format="{:.4f}".format))
+    if replications is None:
+        replications = module.REPLICATIONS
+    results = module.STUDY.run(replications, seed=seed, n_jobs=n_jobs)
+    print(module.summarise(results).to_string(float_format="{:.4f}".format))
+    counts = results.counts()[list(STATUSES)].sum()
+    print("\nFits:", ", ".join(f"{n:,} {status}" for status, n in counts.items() if n))

@@ -7,9 +7,9 @@ is the share of clean items whose unadjusted p-value is below .05.
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 import lvmodels as lv
+from simulations import Results, Study
 
 REPLICATIONS = 100
 
@@ -17,33 +17,16 @@ _ITEMS = [f"y{j}" for j in range(1, 11)]
 _SHIFTED = ["y1", "y6"]
 _DISCRIMINATIONS = np.array([1.5, 1.2, 1.8, 1.0, 2.0, 1.3, 1.6, 1.1, 1.9, 1.4])
 _LOCATIONS = np.array([-1.5, -0.5, 0.5, 1.5]) + np.linspace(-0.4, 0.4, 10)[:, None]
-#: The shift, the estimator and the size of the second group.
-_CONDITIONS = {
-    "two shifted, marginal ML": (0.5, "ml", 1000),
-    "two shifted, WLSMV": (0.5, "wlsmv", 1000),
-    "none shifted, 100 people, marginal ML": (0.0, "ml", 100),
-    "none shifted, 100 people, WLSMV": (0.0, "wlsmv", 100),
-}
+_CONDITIONS = [
+    {"shift": shift, "n_focal": n_focal, "estimator": estimator}
+    for shift, n_focal in [(0.5, 1000), (0.0, 100)]
+    for estimator in ("ml", "wlsmv")
+]
+
+type _Sample = tuple[lv.Model, pd.DataFrame, str]
 
 
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per condition."""
-    rows = {}
-    for c, (name, (shift, estimator, n)) in enumerate(_CONDITIONS.items()):
-        tasks = (delayed(_tests)(shift, estimator, n, [seed, c, r]) for r in range(replications))
-        tests = pd.concat(Parallel(n_jobs)(tasks))
-        flagged = tests["flagged"].groupby("item").mean()
-        clean = [item for item in _ITEMS if not (shift and item in _SHIFTED)]
-        rows[name] = {
-            **{f"finds_{item}": flagged[item] if shift else np.nan for item in _SHIFTED},
-            "flags_clean": flagged[clean].mean(),
-            "flags_worst_clean": flagged[clean].max(),
-            "size": (tests.loc[clean, "pvalue"] < 0.05).mean(),
-        }
-    return pd.DataFrame(rows).T
-
-
-def _tests(shift: float, estimator: str, n: int, seed: list[int]) -> pd.DataFrame:
+def _draw(rng: np.random.Generator, shift: float, n_focal: int, estimator: str) -> _Sample:
     # Least squares needs probit items; 1.7 makes their curves nearly those of the logit ones.
     link, slopes = "logit", _DISCRIMINATIONS
     if estimator != "ml":
@@ -56,5 +39,28 @@ def _tests(shift: float, estimator: str, n: int, seed: list[int]) -> pd.DataFram
             lines.append(f"{item} | c({slope * location}, {slope * moved})*t{k}")
     model = lv.grm(_ITEMS, link=link, group="group")
     population = model.replace(syntax="\n".join(lines))
-    data = population.simulate({"reference": 1000, "focal": n}, np.random.default_rng(seed))
-    return model.fit(data, estimator).dif()
+    return model, population.simulate({"reference": 1000, "focal": n_focal}, rng), estimator
+
+
+def _tests(sample: _Sample) -> pd.DataFrame:
+    model, data, estimator = sample
+    return model.fit(data, estimator).dif()[["flagged", "pvalue"]].reset_index()
+
+
+STUDY = Study(_draw, {"dif": _tests}, _CONDITIONS)
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per condition."""
+    rows = {}
+    for (shift, *rest), tests in results.table.groupby(STUDY.factors, sort=False):
+        shifted = _SHIFTED if shift else []
+        flagged = tests.groupby("item")["flagged"].mean()
+        clean = flagged.drop(shifted)
+        rows[shift, *rest] = {
+            **{f"finds_{item}": flagged[item] for item in shifted},
+            "flags_clean": clean.mean(),
+            "flags_worst_clean": clean.max(),
+            "size": (tests["pvalue"][tests["item"].isin(clean.index)] < 0.05).mean(),
+        }
+    return pd.DataFrame(rows).T.rename_axis(STUDY.factors)

@@ -9,25 +9,19 @@ import pandas as pd
 from scipy.special import ndtri
 
 from forest import LVForest
-from simulations import Study, designs
+from simulations import Results, Study, cross, designs
 
 REPLICATIONS = 10
 
-
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per simulation and outcome."""
-    study = Study(_draw, {"forest": _outcomes}, [{"simulation": 1}, {"simulation": 2}])
-    table = study.run(replications, seed=seed, n_jobs=n_jobs).table
-    outcomes = ["relevant", "scored", "correlation", "behind", "covered"]
-    return table.groupby("simulation")[outcomes].agg(["mean", "sem", "min", "max"]).stack(level=0)
+type _Sample = tuple[designs.Survey, int, int]
 
 
-def _draw(rng: np.random.Generator, simulation: int) -> tuple[designs.Survey, int, int]:
+def _draw(rng: np.random.Generator, simulation: int) -> _Sample:
     survey = designs.simulation1(rng) if simulation == 1 else designs.simulation2(rng)
     return survey, 500 if simulation == 1 else 20, int(rng.integers(2**31))
 
 
-def _outcomes(sample: tuple[designs.Survey, int, int]) -> dict[str, float]:
+def _outcomes(sample: _Sample) -> dict[str, float]:
     survey, n_trees, seed = sample
     model, trait = survey.papers_model, pd.Series(survey.trait)
     forest = LVForest(model, survey.covariates, n_trees=n_trees, seed=seed, progress=False)
@@ -41,3 +35,13 @@ def _outcomes(sample: tuple[designs.Survey, int, int]) -> dict[str, float]:
         "behind": trait.corr(ideal["eta"], "spearman") - correlation,
         "covered": ((scores["eta"] - trait).abs() < ndtri(0.95) * scores["eta_se"]).mean(),
     }
+
+
+STUDY = Study(_draw, {"forest": _outcomes}, cross(simulation=[1, 2]))
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per simulation and outcome."""
+    outcomes = ["relevant", "scored", "correlation", "behind", "covered"]
+    by_simulation = results.table.groupby("simulation")[outcomes]
+    return by_simulation.agg(["mean", "sem", "min", "max"]).stack(level=0)

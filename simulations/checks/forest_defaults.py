@@ -12,7 +12,7 @@ import pandas as pd
 
 import lvmodels as lv
 from forest import LVForest
-from simulations import Study, designs
+from simulations import Results, Study, cross, designs
 
 REPLICATIONS = 4
 
@@ -30,26 +30,16 @@ _DESIGNS: dict[str, Callable[..., designs.Survey]] = {
     "misfit": designs.misfit,
 }
 
-type Sample = tuple[designs.Survey, lv.Model, int, int]
+type _Sample = tuple[designs.Survey, lv.Model, int, int]
 
 
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per design and setting."""
-    methods: dict[Any, Any] = {name: partial(_outcomes, name) for name in _ALTERNATIVES}
-    study = Study(_draw, methods, [{"design": name} for name in _DESIGNS])
-    table = study.run(replications, seed=seed, n_jobs=n_jobs).table
-    return table.groupby(["design", "method"], sort=False)[
-        ["correlation", "relevant", "seconds"]
-    ].mean()
-
-
-def _draw(rng: np.random.Generator, design: str) -> Sample:
+def _draw(rng: np.random.Generator, design: str) -> _Sample:
     survey = _DESIGNS[design](rng)
     model = survey.papers_model if design.startswith("simulation") else survey.model
     return survey, model, 200 if design == "simulation 1" else 20, int(rng.integers(2**31))
 
 
-def _outcomes(alternative: str, sample: Sample) -> dict[str, float]:
+def _outcomes(alternative: str, sample: _Sample) -> dict[str, float]:
     survey, model, n_trees, seed = sample
     options: dict[str, Any] = {"n_trees": n_trees, "seed": seed, "progress": False}
     options |= _ALTERNATIVES[alternative]
@@ -58,3 +48,14 @@ def _outcomes(alternative: str, sample: Sample) -> dict[str, float]:
         "correlation": pd.Series(survey.trait).corr(scores["eta"], "spearman"),
         "relevant": (scores["basis"] == "relevant").mean(),
     }
+
+
+STUDY = Study(
+    _draw, {name: partial(_outcomes, name) for name in _ALTERNATIVES}, cross(design=list(_DESIGNS))
+)
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per design and setting."""
+    by_setting = results.table.groupby(["design", "method"], sort=False)
+    return by_setting[["correlation", "relevant", "seconds"]].mean()

@@ -10,27 +10,14 @@ import numpy as np
 import pandas as pd
 
 from forest import LVForest, LVTree
-from simulations import Study, designs
+from simulations import Results, Study, cross, designs
 
 REPLICATIONS = 200
 
-type Sample = tuple[str, designs.Survey, int]
+type _Sample = tuple[str, designs.Survey, int]
 
 
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per design and outcome."""
-    conditions = [{"design": name} for name in ("noise", "real differences", "misfit")]
-    table = (
-        Study(_draw, {"forest": _outcomes}, conditions)
-        .run(replications, seed=seed, n_jobs=n_jobs)
-        .table
-    )
-    outcomes = ["tree_splits", "correlation", "relevant", "unguarded", "rmsea"]
-    found = table.groupby("design", sort=False)[outcomes].agg(["mean", "sem", "min"])
-    return found.stack(level=0).dropna(how="all")
-
-
-def _draw(rng: np.random.Generator, design: str) -> Sample:
+def _draw(rng: np.random.Generator, design: str) -> _Sample:
     if design == "noise":
         survey = designs.simulation3(rng, n_triples=10)
     else:
@@ -38,7 +25,7 @@ def _draw(rng: np.random.Generator, design: str) -> Sample:
     return design, survey, int(rng.integers(2**31))
 
 
-def _outcomes(sample: Sample) -> dict[str, float]:
+def _outcomes(sample: _Sample) -> dict[str, float]:
     design, survey, seed = sample
     parameters = "items" if design == "real differences" else "all"
     forest = LVForest(
@@ -59,3 +46,13 @@ def _outcomes(sample: Sample) -> dict[str, float]:
         "unguarded": len(covered) / len(scores),
         "rmsea": grown.root.measures["rmsea"],
     }
+
+
+STUDY = Study(_draw, {"forest": _outcomes}, cross(design=["noise", "real differences", "misfit"]))
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per design and outcome."""
+    outcomes = ["tree_splits", "correlation", "relevant", "unguarded", "rmsea"]
+    found = results.table.groupby("design", sort=False)[outcomes].agg(["mean", "sem", "min"])
+    return found.stack(level=0).dropna(how="all")

@@ -10,30 +10,24 @@ import pandas as pd
 
 from forest import LVForest
 from lvmodels.arrays import Floats
-from simulations import Study, designs
+from simulations import Results, Study, designs
 
 REPLICATIONS = 50
 
 _BIASED = [(), (0,), (1,), (2,), (3,), (4,), (5,), (0, 1), (2, 4)]
 
 
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per set of biased items."""
-    study = Study(lambda rng: int(rng.integers(2**31)), {"both": _outcomes})
-    by_items = study.run(replications, seed=seed, n_jobs=n_jobs).table.groupby("biased", sort=False)
-    means = by_items[
-        ["true_gap", "single_gap", "single_moved", "forest_gap", "forest_moved", "ahead"]
-    ].mean()
-    return means.assign(worst=by_items["ahead"].min())
+def _draw_seed(rng: np.random.Generator) -> int:
+    """Every set of biased items starts from it, and so has the same people."""
+    return int(rng.integers(2**31))
 
 
 def _outcomes(seed: int) -> pd.DataFrame:
     rows = []
     for biased in _BIASED:
         survey = designs.group_gap(np.random.default_rng(seed), biased)
-        grown = LVForest(survey.model, survey.covariates, seed=seed, progress=False).fit(
-            survey.data
-        )
+        settings = LVForest(survey.model, survey.covariates, seed=seed, progress=False)
+        grown = settings.fit(survey.data)
         forest, single = (fit.scores()["eta"].to_numpy() for fit in (grown, grown.root))
         trait = pd.Series(survey.trait)
         rows.append(
@@ -46,11 +40,21 @@ def _outcomes(seed: int) -> pd.DataFrame:
             }
         )
     table = pd.DataFrame(rows)
-    return table.assign(
-        **{f"{n}_moved": table[f"{n}_gap"] - table.at[0, f"{n}_gap"] for n in ("single", "forest")}
-    )
+    gaps = table[["single_gap", "forest_gap"]]
+    table[["single_moved", "forest_moved"]] = gaps - gaps.iloc[0]
+    return table
 
 
 def _gap(scores: Floats, survey: designs.Survey) -> float:
     second = (survey.data["group"] == 1).to_numpy()
     return float((scores[second].mean() - scores[~second].mean()) / scores.std())
+
+
+STUDY = Study(_draw_seed, {"both": _outcomes})
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per set of biased items."""
+    by_items = results.table.groupby("biased", sort=False)
+    outcomes = ["true_gap", "single_gap", "single_moved", "forest_gap", "forest_moved", "ahead"]
+    return by_items[outcomes].mean().assign(worst=by_items["ahead"].min())

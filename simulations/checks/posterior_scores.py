@@ -12,27 +12,29 @@ import time
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
+from simulations import Results, Study, cross
 from simulations.benchmarks.sampling import cases
 
 REPLICATIONS = 1
 
-
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per data set and seed."""
-    keys = [(name, seed + r) for name in cases(seed) for r in range(replications)]
-    rows = Parallel(n_jobs)(delayed(_measure)(*key) for key in keys)
-    return pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys, names=["data", "seed"]))
+_CASES = cases(seed=1)
 
 
-def _measure(name: str, seed: int) -> dict[str, float]:
-    model, data = cases(seed)[name]
+def _draw(rng: np.random.Generator, data: str) -> tuple[str, int]:
+    """The data stay the same; replications differ in the seed of the sampler and the crowd."""
+    return data, int(rng.integers(2**31))
+
+
+def _measure(sample: tuple[str, int]) -> dict[str, float]:
+    name, seed = sample
+    model, data = _CASES[name]
     fit, post = model.fit(data), model.sample(data, seed=seed, cores=1, progress=False)
     ml, scores = fit.scores(), post.scores().sel(factor="theta").to_dataframe()
     crowd = fit.simulate(100_000, seed=seed)
     items = list(model.items)
-    crowd[items] = crowd[items].mask(np.random.default_rng(seed).random(crowd[items].shape) < 1 / 3)
+    skipped = np.random.default_rng(seed).random(crowd[items].shape) < 1 / 3
+    crowd[items] = crowd[items].mask(skipped)
     began = time.process_time()
     post.scores(crowd, draws=1000)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -46,3 +48,11 @@ def _measure(name: str, seed: int) -> dict[str, float]:
         "crowd_seconds": time.process_time() - began,
         "peak_gb": peak / (1e9 if sys.platform == "darwin" else 1e6),
     }
+
+
+STUDY = Study(_draw, {"posterior": _measure}, cross(data=list(_CASES)))
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row of means per data set."""
+    return results.summary().pivot_table("mean", "data", "outcome", sort=False)

@@ -6,13 +6,11 @@ by up to 1 SD, and only the items are tested. Under `short form`, who was asked 
 depends on `continuous` and `nominal`; under `groups`, the group of a multigroup model does.
 """
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 import lvmodels as lv
-from simulations import Study, designs
+from simulations import Results, Study, designs
 
 REPLICATIONS = 2000
 
@@ -32,14 +30,6 @@ _CONDITIONS = [
 _ITEMS = ["y1", "y2", "y3", "y4", "y5"]
 _LOADINGS = np.array([1.0, 0.8, 1.2, 0.9, 1.1])
 _THRESHOLDS = np.linspace(-2, 2, 6) + np.linspace(-0.8, 0.8, 5)[:, None]
-
-
-def run(replications: int, seed: int, n_jobs: int) -> pd.DataFrame:
-    """A row per design and sample size."""
-    results = Study(_draw, {"rejects": _rejections}, _CONDITIONS).run(
-        replications, seed=seed, n_jobs=n_jobs
-    )
-    return results.summary().pivot_table("mean", ["design", "n"], "outcome", sort=False)
 
 
 def _draw(rng: np.random.Generator, design: str, n: int) -> tuple[str, pd.DataFrame]:
@@ -74,8 +64,12 @@ def _draw(rng: np.random.Generator, design: str, n: int) -> tuple[str, pd.DataFr
 
 def _rejections(sample: tuple[str, pd.DataFrame]) -> dict[str, float]:
     design, data = sample
-    options: dict[str, Any] = {"group": "group"} if design == "groups" else {}
-    fit = lv.Model(f"f =~ {' + '.join(_ITEMS)}", ordered=design != "numeric", **options).fit(
+    model = lv.Model(
+        f"f =~ {' + '.join(_ITEMS)}",
+        ordered=design != "numeric",
+        group="group" if design == "groups" else None,
+    )
+    fit = model.fit(
         data,
         "wlsmv" if design == "wlsmv" else "ml",
         weights="weight" if design == "weights" else None,
@@ -84,3 +78,11 @@ def _rejections(sample: tuple[str, pd.DataFrame]) -> dict[str, float]:
     covariates = data.columns.drop([*_ITEMS, "weight", "cluster", "group"]).tolist()
     tests = fit.stability(covariates, "items" if design == "trait differs" else "all")
     return (tests["pvalue"] < 0.05).to_dict()
+
+
+STUDY = Study(_draw, {"rejects": _rejections}, _CONDITIONS)
+
+
+def summarise(results: Results) -> pd.DataFrame:
+    """A row per design and sample size."""
+    return results.summary().pivot_table("mean", ["design", "n"], "outcome", sort=False)
