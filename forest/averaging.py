@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,15 @@ class People:
         return ~np.isnan(self.values).all(axis=1)
 
 
+class Source(NamedTuple):
+    """A leaf, by its place among the forest's, and the rows that it scores."""
+
+    leaf: int
+    rows: Ints
+    weight: float
+    is_relevant: bool
+
+
 @dataclass(frozen=True)
 class Ensemble:
     """The leaves' models, on the forest's scale."""
@@ -47,8 +57,9 @@ class Ensemble:
         if leaf == ROOT:
             return self._whole
         layout, fit = self.root.problem.layout, self.trees.leaves[leaf].fit
-        move = self.link.shifts[leaf], self.link.scales[leaf], layout.items.ordinal
-        own = (m.rescaled(*move) for m in layout.all_matrices(np.asarray(fit.theta)))
+        shift, scale = self.link.shifts[leaf], self.link.scales[leaf]
+        unlinked = layout.all_matrices(np.asarray(fit.theta))
+        own = (m.rescaled(shift, scale, layout.items.ordinal) for m in unlinked)
         seen = np.asarray(fit.answers) > 0
         return replace(self._whole, groups=list(map(_filled, own, self._whole.groups, seen)))
 
@@ -76,18 +87,15 @@ class Ensemble:
                 tiers[{"relevant": 0, "unstable": 2}.get(leaf.fit.verdict, 1)].append(i)
         return tiers if self.settings.fallback else tiers[:1]
 
-    def sources(self, people: People) -> Iterator[tuple[int, Ints, float, bool]]:
-        """Each leaf that scores anyone: its place, their rows, its weight, and if it is relevant.
-
-        A person is scored from the best tier of leaves that they are in.
-        """
+    def sources(self, people: People) -> Iterator[Source]:
+        """Each leaf that scores anyone. A person is scored from the best tier that they are in."""
         waiting = people.answered.copy()
         for leaves in self.tiers:
             for i, rows in self.trees.members(leaves, people.numbers, np.flatnonzero(waiting)):
                 waiting[rows] = False
-                yield i, rows, self.weight(i), leaves is self.tiers[0]
+                yield Source(i, rows, self.weight(i), is_relevant=leaves is self.tiers[0])
         if self.settings.fallback and waiting.any():
-            yield ROOT, np.flatnonzero(waiting), 1.0, False
+            yield Source(ROOT, np.flatnonzero(waiting), 1.0, is_relevant=False)
 
     def weight(self, leaf: int) -> float:
         """A leaf counts once for each tree that ends in it, and for more if it is large."""
@@ -99,27 +107,32 @@ class Ensemble:
         self, people: People, method: str, shared: Normal | None
     ) -> tuple[Floats, Floats, Ints]:
         """Scores, standard errors with the leaves' disagreement in them, and subgroup counts."""
-        n, m = len(people.values), len(self.root.model.factors)
-        totals, first = np.zeros((n, 1 + 2 * m)), np.full((n, m), np.nan)
-        n_subgroups = np.zeros(n, int)
-        for i, rows, weight, is_relevant in self.sources(people):
-            scores, errors = self.calibration(i).score_values(
+        n, n_factors = len(people.values), len(self.root.model.factors)
+        # Sums of gaps from a person's first score keep the variance exact, and ML's infinities.
+        first = np.full((n, n_factors), np.nan)
+        gaps, squares = np.zeros((2, n, n_factors))
+        weights, n_subgroups = np.zeros((n, 1)), np.zeros(n, int)
+        for leaf, rows, weight, is_relevant in self.sources(people):
+            scores, errors = self.calibration(leaf).score_values(
                 people.values[rows], people.group[rows], method, shared
             )
-            # Deviations from a person's first score keep the variance exact, and ML's infinities.
-            origin = first[rows] = np.where(totals[rows, :1] > 0, first[rows], scores)
-            gaps = np.subtract(scores, origin, out=np.zeros_like(scores), where=np.isfinite(origin))
-            totals[rows] += weight * np.hstack([np.ones((len(rows), 1)), gaps, gaps**2 + errors**2])
+            origin = first[rows] = np.where(weights[rows] > 0, first[rows], scores)
+            gap = np.subtract(scores, origin, out=np.zeros_like(scores), where=np.isfinite(origin))
+            weights[rows] += weight
+            gaps[rows] += weight * gap
+            squares[rows] += weight * (gap**2 + errors**2)
             n_subgroups[rows] += is_relevant
         with np.errstate(invalid="ignore"):
-            gap, square = np.hsplit(totals[:, 1:] / totals[:, :1], 2)
-            return first + gap, np.sqrt(square - gap**2), n_subgroups
+            mean_gap = gaps / weights
+            return first + mean_gap, np.sqrt(squares / weights - mean_gap**2), n_subgroups
 
 
 def _filled(own: Matrices, whole: Matrices, seen: Mask) -> Matrices:
     """A group's matrices in a leaf, with the root's for the items that it did not answer there."""
-    if seen.all() or not seen.any():
-        return own if seen.all() else whole
+    if seen.all():
+        return own
+    if not seen.any():
+        return whole
     alone = np.diag(whole.residual_var * ~seen)
     return own._replace(
         loadings=np.where(seen[:, None], own.loadings, whole.loadings),

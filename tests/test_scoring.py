@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, special
+from scipy import optimize, signal, special, stats
 
 import lvmodels as lv
 from lvmodels import limits
@@ -124,6 +124,19 @@ def test_extreme_answers_have_an_infinite_ml_score_and_a_finite_wle():
     assert np.isfinite(calibration.scores(rows, "wle")).all(axis=None)
 
 
+def test_where_warms_equation_has_several_roots_the_score_is_the_one_uphill_from_the_mean():
+    table = pd.DataFrame({"a": [3.9, 1.8], "b": [3.7, -0.3]}, ["hard", "easy"])
+    rows = pd.DataFrame({"hard": [0], "easy": [1]})
+    theta = np.linspace(0, 5, 5001)[:, None]
+    z, a = table["a"].to_numpy() * (theta - table["b"].to_numpy()), table["a"].to_numpy()
+    information = (a**2 * special.expit(z) * special.expit(-z)).sum(axis=1)
+    weighted = special.log_expit(z * [-1, 1]).sum(axis=1) + 0.5 * np.log(information)
+    peaks = theta[signal.argrelmax(weighted)[0], 0]
+    assert len(peaks) == 2
+    found = lv.from_item_parameters(table).scores(rows, "wle")
+    assert found.loc[0, "theta"] == pytest.approx(peaks[0], abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("link", "log_cdf"), [("probit", special.log_ndtr), ("logit", special.log_expit)]
 )
@@ -159,6 +172,32 @@ def test_expectation_propagation_agrees_with_the_grid(ordered, monkeypatch):
     assert_allclose(propagated[["f", "g"]], on_grid[["f", "g"]], atol=0.005)
     # It understates a skewed posterior's SD a little.
     assert_allclose(propagated[["f_se", "g_se"]], on_grid[["f_se", "g_se"]], rtol=0.02)
+
+
+@pytest.mark.parametrize("covariance", [0.6, -0.5])
+@pytest.mark.parametrize("ordered", [list("abcd"), list("acd")])
+def test_eap_allows_for_a_residual_covariance_with_an_ordinal_item(ordered, covariance):
+    lines = ["f =~ a + b + c + d", f"a ~~ {covariance}*b"]
+    lines += [f"{item} | -1*t1 + 0*t2 + 1*t3" for item in ordered]
+    model = lv.Model("\n".join(lines), ordered=ordered)
+    data, cuts = model.simulate(30, seed=1).astype(float), np.array([-np.inf, -1, 0, 1, np.inf])
+    # The pair's covariance is that of a shared normal part, which is summed out beside f.
+    f, shared = np.meshgrid(*[np.linspace(-6, 6, 121)] * 2)
+    size = abs(covariance) ** 0.5
+    means = {"a": f + size * shared, "b": f + covariance / size * shared, "c": f, "d": f}
+    found = population(model, 1).scores(data)
+    for row, answers in data.iterrows():
+        density = stats.norm.pdf(f) * stats.norm.pdf(shared)
+        for item, y in answers.items():
+            response = stats.norm(means[item], (1 - size**2 * (item in "ab")) ** 0.5)
+            if item in ordered:
+                density *= response.cdf(cuts[int(y)]) - response.cdf(cuts[int(y) - 1])
+            else:
+                density *= response.pdf(y)
+        mean = np.average(f, weights=density)
+        assert found.loc[row, "f"] == pytest.approx(mean, abs=0.005)
+        sd = np.average((f - mean) ** 2, weights=density) ** 0.5
+        assert found.loc[row, "f_se"] == pytest.approx(sd, rel=0.03)
 
 
 @pytest.mark.parametrize("ordered", [list("abcde"), list("abd"), []])

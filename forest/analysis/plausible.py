@@ -1,11 +1,14 @@
 """Plausible values from a forest: a leaf drawn for each person, then a trait drawn within it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from forest.averaging import Source
+from lvmodels.arrays import Ints
 from lvmodels.bayes.plausible import as_plausible_values, draw_latent
 from lvmodels.errors import ModelError
 
@@ -19,35 +22,37 @@ def plausible_values(
     """See `GrownForest.plausible_values`."""
     if n_draws < 1:
         raise ModelError(f"Ask for at least one plausible value, not {n_draws}.")
-    (people, index), rng = grown.people(data), np.random.default_rng(seed)
-    factors, codebook = grown.settings.model.factors, grown.root.problem.codebook
-    chosen, total = np.full((n_draws, len(index)), -2), np.zeros(len(index))
+    people, index = grown.people(data)
+    rng, items = np.random.default_rng(seed), grown.root.problem.codebook.items
+    factors = grown.settings.model.factors
     sources = list(grown.ensemble.sources(people))
-    for (
-        leaf,
-        rows,
-        weight,
-        _,
-    ) in sources:  # each leaf takes over with its share of the weight so far
-        total[rows] += weight
-        chosen[:, rows] = np.where(
-            rng.random((n_draws, len(rows))) * total[rows] < weight, leaf, chosen[:, rows]
-        )
+    chosen = _choose_sources(sources, (n_draws, len(index)), rng)
     draws = np.full((n_draws, len(index), len(factors)), np.nan)
-    for leaf, rows, _, _ in sources:
-        calibration = grown.ensemble.calibration(leaf)
-        for g, (matrices, prior) in enumerate(
-            zip(calibration.groups, calibration.distributions, strict=True)
-        ):
-            draw, at = np.nonzero((chosen[:, rows] == leaf) & (people.group[rows] == g))
-            if len(at):
-                draws[draw, rows[at]] = draw_latent(
-                    codebook.items, matrices, prior, people.values[rows[at]], rng
-                )
-    # Only differences that the trees followed reach the priors; others would be attenuated.
+    for place, source in enumerate(sources):
+        calibration = grown.ensemble.calibration(source.leaf)
+        is_chosen = chosen[:, source.rows] == place
+        for g, matrices in enumerate(calibration.groups):
+            draw, at = np.nonzero(is_chosen & (people.group[source.rows] == g))
+            rows, prior = source.rows[at], calibration.distributions[g]
+            draws[draw, rows] = draw_latent(items, matrices, prior, people.values[rows], rng)
+    return as_plausible_values(draws, index, factors, _conditioned_on(grown))
+
+
+def _choose_sources(
+    sources: Sequence[Source], shape: tuple[int, int], rng: np.random.Generator
+) -> Ints:
+    """Draws x people: a place in `sources`, drawn by weight from those that score the person."""
+    chosen, total = np.full(shape, -1), np.zeros(shape[1])
+    for place, (_, rows, weight, _) in enumerate(sources):
+        total[rows] += weight
+        takes_over = rng.random((len(chosen), len(rows))) < weight / total[rows]
+        chosen[:, rows] = np.where(takes_over, place, chosen[:, rows])
+    return chosen
+
+
+def _conditioned_on(grown: "GrownForest") -> list[str]:
+    """Only differences that the trees followed reach the priors; others would be attenuated."""
+    group = grown.root.problem.codebook.group
     split_on = grown.importance.query("share_of_trees >= 0.5").index
-    known = [
-        *(split_on if grown.settings.parameters == "all" else ()),
-        *filter(None, [codebook.group]),
-    ]
-    return as_plausible_values(draws, index, factors, known)
+    followed = list(split_on) if grown.settings.parameters == "all" else []
+    return [*followed, group] if group else followed

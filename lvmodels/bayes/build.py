@@ -11,13 +11,13 @@ from lvmodels import limits
 from lvmodels.arrays import Floats
 from lvmodels.bayes import likelihood
 from lvmodels.bayes.priors import Priors, free_vector
-from lvmodels.bayes.residuals import covarying_items
 from lvmodels.errors import FitError, ModelError
 from lvmodels.estimation.quadrature import grid, node_counts
 from lvmodels.estimation.solve import solve
 from lvmodels.estimation.start import start_values
 from lvmodels.graphs.structure import factor_moments, standard_form
 from lvmodels.problem import Problem
+from lvmodels.scoring.residuals import covarying_items
 from lvmodels.spec.layout import Layout
 
 if TYPE_CHECKING:

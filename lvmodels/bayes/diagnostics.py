@@ -9,15 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from lvmodels.analysis.consistency import Consistency, consistency
-from lvmodels.bayes.scores import encode, own_draw
+from lvmodels.bayes.people import group_names
 from lvmodels.errors import ModelError
 from lvmodels.scoring.calibration import Calibration, reliability
 from lvmodels.scoring.priors import Prior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-EVERYONE = "all"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,10 +34,9 @@ class Shrinkage:
         within_group: bool,
     ) -> "Shrinkage":  # fmt: skip
         """Compare posterior scores with their prior and with no prior."""
-        values, group = encode(calibration, data, prior, within_group)
-        priors = [
-            own_draw(calibration, g, prior, within_group)[1] for g in range(len(calibration.groups))
-        ]
+        shared = calibration.shared_prior(prior, within_group)
+        values, group = calibration.encode(data, own_priors=shared is None)
+        priors = [shared or own for own in calibration.distributions]
         variances = np.array([normal.cov.diagonal() for normal in priors])[group]
         unshrunk = calibration.score_values(values, group, "wle", None)[0]
         columns = {
@@ -102,9 +99,8 @@ class PriorSensitivity:
         """By factor, prior and group: the mean move, the mean distance and the largest."""
         moves = self.moves.set_index(self.people["member_of"].rename("group"), append=True)
         long = moves.droplevel("person").rename_axis(columns="prior").stack()
-        signed, size = (
-            part.groupby(["factor", "prior", "group"], observed=True) for part in (long, long.abs())
-        )
+        by = ["factor", "prior", "group"]
+        signed, size = long.groupby(by, observed=True), long.abs().groupby(by, observed=True)
         return pd.DataFrame(
             {"mean_move": signed.mean(), "mean_abs_move": size.mean(), "max_abs_move": size.max()}
         )
@@ -150,15 +146,6 @@ class PosteriorConsistency(Consistency):
                     found.columns.get_loc(name) + 1, f"{name}_{end}", draws.quantile(share)
                 )
         return found
-
-
-def group_names(calibration: Calibration, data: pd.DataFrame) -> pd.Categorical:
-    """Each row's group, with the fitted groups first; one group if the data name none."""
-    codebook = calibration.codebook
-    if codebook.group not in data:
-        return pd.Categorical([EVERYONE] * len(data))
-    labels = data[codebook.group].astype(object)
-    return pd.Categorical(labels, list(dict.fromkeys([*codebook.group_labels, *labels.dropna()])))
 
 
 def _by_person(

@@ -10,11 +10,11 @@ import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
 from lvmodels.bayes import ops
-from lvmodels.bayes.residuals import as_factors, covarying_items
 from lvmodels.data.items import FAR, Items
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.quadrature import Grid
 from lvmodels.graphs import cells, structure
+from lvmodels.scoring.residuals import as_factors, covarying_items
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
@@ -88,6 +88,7 @@ def observe_given_latent(layout: Layout, theta: Any, sample: Responses) -> None:
 
 def _by_group(graph: Callable[[Matrices], Any], layout: Layout, theta: Any) -> list[Any]:
     """A graph's outputs for every group, stacked on a first axis."""
+    # Every entry of every matrix is given a place in one pool: theta, then the constants.
     fixed = np.array([placement.fixed for placement in layout.placements])
     constants, sources = np.unique(fixed, return_inverse=True)
     sources = sources + layout.n_free
@@ -115,8 +116,8 @@ def _observe(
     draw: Callable[..., Any],
 ) -> None:
     def dist(*arguments: Any) -> Any:
-        *given, _size = arguments
-        return pt.switch(given[-1], draw(*given), UNANSWERED)
+        *others, answered, _size = arguments
+        return pt.switch(answered, draw(*others, answered), UNANSWERED)
 
     # As shared data the answers are no part of the compiled code, so new data reuse its cache.
     data = data_of(sample)
@@ -165,4 +166,5 @@ def _draw_given(items: Items, slopes: Any, cuts: Any, latent: Any, group: Any, m
     categories = ((past > 0) & items.has_cut).sum(axis=-1).astype("float64")
     if items.ordinal.all():
         return categories
+    # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
     return pt.switch(items.ordinal, categories, past[..., 0] / (past[..., 0] - past[..., 1]))

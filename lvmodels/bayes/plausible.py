@@ -8,13 +8,15 @@ import xarray as xr
 from scipy.stats import invwishart
 
 from lvmodels.arrays import Floats, Ints
+from lvmodels.bayes.densities import has_density, summarise_density
 from lvmodels.bayes.latent import Respondents
-from lvmodels.bayes.predictors import terms
-from lvmodels.bayes.scores import answering_rows, encode, own_draw, person_coords
+from lvmodels.bayes.people import answering_rows, person_coords
+from lvmodels.bayes.predictors import names_of, terms
 from lvmodels.data.items import Items
 from lvmodels.errors import DataError, ModelError
 from lvmodels.estimation.base import column_basis
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.evidence import n_informed
 from lvmodels.scoring.priors import Normal, Prior
 from lvmodels.spec.matrices import Matrices
 
@@ -28,7 +30,11 @@ def draw_latent(
     """One draw of each person's factors given their encoded answers; NaN without an answer."""
     found = np.full((len(values), len(prior.mean)), np.nan)
     for _, rows in _blocks(values, np.zeros(len(values), np.intp)):
-        found[rows] = Respondents(items, m, prior, values[rows]).draw(prior, rng)
+        if has_density(items, (m, prior)):  # a random quantile is a draw
+            shares = rng.random((1, len(rows)))
+            found[rows, 0] = summarise_density(items, [(m, prior)], values[rows], shares)[-1]
+        else:
+            found[rows] = Respondents(items, m, prior, values[rows]).draw(prior, rng)
     return found
 
 
@@ -41,7 +47,7 @@ def as_plausible_values(
         {"draw": np.arange(len(draws)), **person_coords(index, factors)},
         ("draw", "person", "factor"),
         name="plausible_values",
-        attrs={"conditioned_on": list(conditioned_on)},
+        attrs={"conditioned_on": names_of(conditioned_on)},
     )
 
 
@@ -55,25 +61,23 @@ def plausible_values(
 ) -> xr.DataArray:
     """One value for each calibration; see `Posterior.plausible_values`."""
     first = calibrations[0]
-    values, group = encode(first, data, prior, within_group)
-    own_prior = first.shared_prior(prior, within_group) is None
+    own_priors = first.shared_prior(prior, within_group) is None
+    values, group = first.encode(data, own_priors)
     column = first.codebook.group
     if condition_on:
-        if not own_prior:
+        if not own_priors:
             raise ModelError("condition_on gives each person a prior; leave prior out.")
         regression = _LatentRegression(first, values, group, terms(data, condition_on))
         draws = np.array([regression.draw(calibration, rng) for calibration in calibrations])
-        known = [*condition_on, *([column] if column and not first.unlinked else [])]
-        return as_plausible_values(
-            draws, data.index, first.factors[: draws.shape[2]], list(dict.fromkeys(known))
-        )
+        known = [*condition_on, column] if column and not first.unlinked else condition_on
+        return as_plausible_values(draws, data.index, first.factors[: draws.shape[2]], known)
     draws = np.full((len(calibrations), len(values), len(first.factors)), np.nan)
     for draw, calibration in zip(draws, calibrations, strict=True):
         for g, rows in answering_rows(values, group):
-            own = own_draw(calibration, g, prior, within_group)
+            own = calibration.for_group(g, prior, within_group)
             draw[rows] = draw_latent(first.codebook.items, *own, values[rows], rng)
     means_differ = np.ptp([normal.mean for normal in first.distributions], axis=0).any()
-    known = [column] if column and own_prior and means_differ else []
+    known = [column] if column and own_priors and means_differ else []
     return as_plausible_values(draws, data.index, first.factors, known)
 
 
@@ -88,7 +92,7 @@ class _LatentRegression:
     ) -> None:
         self.values, self.blocks = values, _blocks(values, group)
         self.members = dict(answering_rows(values, group))
-        self.n_factors = 1 + int(np.flatnonzero(first.groups[0].loadings.any(axis=0)).max())
+        self.n_factors = n_informed(first.groups[0])
         # Having no value is a predictor too, so that nobody is dropped.
         columns = [predictors.fillna(predictors.mean()).fillna(0), predictors.isna()]
         design = np.column_stack([*columns, *(group == g for g in self.members)]).astype(float)
@@ -123,6 +127,7 @@ class _LatentRegression:
         return latent
 
     def _update(self, latent: Floats, bases: Sequence[Normal], rng: np.random.Generator) -> None:
+        """Draw the coefficients given the factors, and then each group's covariance."""
         k = self.n_factors
         weights = {g: np.linalg.inv(cov) for g, cov in self.covs.items()}
         precision = np.sum([np.kron(self.grams[g], weights[g]) for g in weights], axis=0)
@@ -137,6 +142,7 @@ class _LatentRegression:
 
 
 def _blocks(values: Floats, group: Ints) -> list[tuple[int, Ints]]:
+    """`answering_rows`, in runs that are small enough to hold at once."""
     size = max(_CELLS_AT_ONCE // values.shape[1], 1)
     return [
         (g, rows[start : start + size])

@@ -1,5 +1,6 @@
 """Posterior predictive checks: the answers given, against answers that the model would give."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.analysis.simulate import simulate_values
-from lvmodels.arrays import Floats
-from lvmodels.bayes.diagnostics import EVERYONE, group_names
+from lvmodels.arrays import Floats, Mask
+from lvmodels.bayes.people import EVERYONE, answering_rows, group_names
 from lvmodels.bayes.plausible import draw_latent
-from lvmodels.bayes.scores import answering_rows
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items, with_far
 from lvmodels.errors import DataError
@@ -54,24 +54,15 @@ class PredictiveChecks:
         """Replicate the survey at each draw, with new people and the same unanswered cells."""
         codebook = calibrations[0].codebook
         values = codebook.values(data)
-        tables = {}
-        for g, rows in answering_rows(values, codebook.groups(data, values)):
-            loadings = np.mean([c.groups[g].loadings.sum(axis=1) for c in calibrations], axis=0)
-            statistics = _Statistics(codebook, values[rows], loadings < 0)
-            replicated = []
-            for calibration in calibrations:
-                factors = rng.multivariate_normal(*calibration.distributions[g], len(rows))
-                answers = simulate_values(codebook.items, calibration.groups[g], factors, rng)
-                replicated.append(statistics.of(answers + 0 * values[rows]))
-            parts = zip(statistics.of(values[rows]), zip(*replicated, strict=True), strict=True)
-            tables[(codebook.group_labels or [EVERYONE])[g]] = [
-                _compare(observed, np.array(draws), index)
-                for (observed, draws), index in zip(parts, statistics.indexes, strict=True)
-            ]
+        labels = codebook.group_labels or [EVERYONE]
+        tables = {
+            labels[g]: _check_group(calibrations, g, values[rows], rng)
+            for g, rows in answering_rows(values, codebook.groups(data, values))
+        }
         if not tables:
             raise DataError("No row of the data has an answer.")
-        by_check = ({label: own[k] for label, own in tables.items()} for k in range(3))
-        return cls(*(pd.concat(by_group, names=["group"]) for by_group in by_check))
+        by_check = zip(*tables.values(), strict=True)
+        return cls(*(pd.concat(parts, keys=list(tables), names=["group"]) for parts in by_check))
 
     def summary(self) -> pd.DataFrame:
         """For each check: how many statistics, and the share outside their 90% interval."""
@@ -119,7 +110,7 @@ class PersonFit:
                 factors = draw_latent(items, m, calibration.distributions[g], own, rng)
                 observed = _logp_given(items, m, factors, own)
                 for _ in range(_REPLICATES_PER_DRAW):
-                    answers = simulate_values(items, m, factors, rng) + 0 * own
+                    answers = _replicate(items, m, factors, own, rng)
                     excess = _logp_given(items, m, factors, answers) - observed
                     totals += [excess, np.heaviside(-excess, 0.5)]
             found[:, rows] = totals / (len(calibrations) * _REPLICATES_PER_DRAW)
@@ -152,19 +143,19 @@ class PersonFit:
 class _Statistics:
     """The three sets of statistics, laid out for one group's observed answers."""
 
-    def __init__(self, codebook: Codebook, values: Floats, reversed_items: np.ndarray) -> None:
+    def __init__(self, codebook: Codebook, values: Floats, reversed_items: Mask) -> None:
         self.items = items = codebook.items
         self.sign = np.where(reversed_items, -1.0, 1.0)
         self.top = reversed_items * np.maximum(np.array(items.n_categories) - 1, 0)
         if items.ordinal.all():
             most = (~np.isnan(values) @ (np.array(items.n_categories) - 1)).max()
-            width = -(-(most + 1) // _MOST_BINS)
+            width = math.ceil((most + 1) / _MOST_BINS)
             edges = np.arange(-0.5, most + width, width)
         else:
             edges = np.histogram_bin_edges(self._sums(values), _MOST_BINS // 2)
         self.inner_edges = edges[1:-1]
-        self.answers = np.flatnonzero(items.ordinal & ~np.isnan(values).all(axis=0))
-        names = [items.names[j] for j in self.answers]
+        self.tallied = np.flatnonzero(items.ordinal & ~np.isnan(values).all(axis=0))
+        names = [items.names[j] for j in self.tallied]
         categories = [(name, c) for name in names for c in codebook.categories[name]]
         self.indexes = (
             pd.MultiIndex.from_tuples(categories, names=["item", "category"]),
@@ -174,7 +165,7 @@ class _Statistics:
 
     def of(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         shares = [np.empty(0)]
-        for j in self.answers:
+        for j in self.tallied:
             given = values[~np.isnan(values[:, j]), j].astype(int)
             shares.append(np.bincount(given, minlength=self.items.n_categories[j]) / len(given))
         bins = np.searchsorted(self.inner_edges, self._sums(values))
@@ -184,6 +175,29 @@ class _Statistics:
 
     def _sums(self, values: Floats) -> Floats:
         return np.nansum(self.top + self.sign * values, axis=1)
+
+
+def _check_group(
+    calibrations: Sequence[Calibration], g: int, values: Floats, rng: np.random.Generator
+) -> list[pd.DataFrame]:
+    """One group's tables of categories, sums and pairs."""
+    codebook = calibrations[0].codebook
+    loadings = np.mean([own.groups[g].loadings.sum(axis=1) for own in calibrations], axis=0)
+    statistics = _Statistics(codebook, values, reversed_items=loadings < 0)
+    replicated = []
+    for calibration in calibrations:
+        factors = rng.multivariate_normal(*calibration.distributions[g], len(values))
+        answers = _replicate(codebook.items, calibration.groups[g], factors, values, rng)
+        replicated.append(statistics.of(answers))
+    by_check = map(np.array, zip(*replicated, strict=True))
+    return list(map(_compare, statistics.of(values), by_check, statistics.indexes))
+
+
+def _replicate(
+    items: Items, m: Matrices, factors: Floats, values: Floats, rng: np.random.Generator
+) -> Floats:
+    """New answers to the items that each person answered."""
+    return np.where(np.isnan(values), np.nan, simulate_values(items, m, factors, rng))
 
 
 def _compare(observed: Floats, replicated: Floats, index: pd.Index) -> pd.DataFrame:
@@ -207,9 +221,9 @@ def _logp_given(items: Items, m: Matrices, factors: Floats, values: Floats) -> F
     slopes, cuts = standard_form(noisy, np.zeros(size), np.eye(size))
     rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(int)
     lower, upper = factors @ slopes.T - with_far(cuts)[items.row_cuts.T][:, rows]
+    # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
     logp = -0.5 * (lower - values * (lower - upper)) ** 2
     if items.ordinal.any():
-        logp = np.where(
-            items.ordinal, compiled.category_logp_only[items.link](lower, upper)[0], logp
-        )
+        of_category = compiled.category_logp_only[items.link](lower, upper)[0]
+        logp = np.where(items.ordinal, of_category, logp)
     return logp.sum(axis=1, where=~np.isnan(values) & informative)

@@ -30,7 +30,8 @@ def free_vector(problem: Problem, start: Floats, priors: Priors) -> Any:
     places = free.places(problem.layout)
     for name, at in places.items():
         builder.values[name] = getattr(builder, name)(at)
-    for name in set(priors) - set(builder.declared):
+    if unknown := [name for name in priors if name not in builder.declared]:
+        name = unknown[0]
         raise ModelError(
             f"priors: {name!r} is not among this model's {', '.join(builder.declared)}."
             f"{suggestion(name, builder.declared)}"
@@ -56,8 +57,9 @@ class _Builder:
             items.ordinal, items.link_sd, np.nanstd(self.problem.sample.values, axis=0)
         )
         units = dict(zip(items.names, sizes.tolist(), strict=True))
-        for f, factor in sorted(enumerate(layout.factors), key=lambda p: self._is_higher(p[0])):
-            row = layout.unit_anchors.get((0, f))
+        is_higher = layout.pattern.paths.any(axis=0)
+        for f in np.argsort(is_higher).tolist():  # a marker's unit is needed before its factor's
+            factor, row = layout.factors[f], layout.unit_anchors.get((0, f))
             if row is None or row.value is None:
                 units[factor] = 1.0
             elif row.op == "=~":
@@ -90,7 +92,7 @@ class _Builder:
         ladder, items = Ladder.of(self.layout), self.layout.items
         spread = self.reach * self._unit(ladder.locations)
         locations = self._variable("item_locations", ladder.locations, pm.Normal.dist(0, spread))
-        counts = [items.n_categories[self.layout.position[self.rows[i].lhs]] for i in ladder.gaps]
+        counts = [items.n_categories[j] for j in self._items(ladder.gaps)]
         mean_gap = 5 * self._unit(ladder.gaps) / counts
         gaps = self._variable("threshold_gaps", ladder.gaps, pm.Gamma.dist(2, 2 / mean_gap))
         return self._derived("thresholds", at, ladder.thresholds(locations, gaps))
@@ -98,7 +100,7 @@ class _Builder:
     def intercepts(self, at: Ints) -> Any:
         items = self.layout.items
         means = np.nanmean(self.problem.sample.values, axis=0) * ~items.ordinal
-        centre = means[[self.layout.position[self.rows[i].lhs] for i in at]]
+        centre = means[self._items(at)]
         return self._variable("intercepts", at, pm.Normal.dist(centre, self.reach * self._unit(at)))
 
     def factor_means(self, at: Ints) -> Any:
@@ -108,9 +110,7 @@ class _Builder:
         of_factors = [i for i in at if self.rows[i].lhs in self.layout.factors]
         of_items = [i for i in at if i not in of_factors]
         factor_sd = pm.LogNormal.dist(np.log(self._unit(of_factors)), 0.75)
-        link_sd = self.layout.items.link_sd[
-            [self.layout.position[self.rows[i].lhs] for i in of_items]
-        ]
+        link_sd = self.layout.items.link_sd[self._items(of_items)]
         residual_sd = pm.Gamma.dist(2, 2 * link_sd / self._unit(of_items))
         sds = pt.concatenate(
             [
@@ -131,6 +131,7 @@ class _Builder:
         first, second = np.reshape([members.index(key) for key in keys], (-1, 2)).T
         size = len(members)
         partial = pt.zeros((size, size))[second, first].set(pt.tanh(z))
+        # Each entry of the Cholesky factor takes its share of what earlier ones left of the row.
         left = pt.exp(0.5 * pt.log1p(-(partial**2)) @ np.triu(np.ones((size, size)), 1))
         root = (partial + np.eye(size)) * left * self._sds(members)[:, None]
         return self._derived("covariances", at, (root[first] * root[second]).sum(axis=1))
@@ -146,8 +147,8 @@ class _Builder:
             variances = variances[varying].set(self.values["variances"][own])
         return pt.sqrt(variances)
 
-    def _is_higher(self, factor: int) -> bool:
-        return bool(self.layout.pattern.paths[:, factor].any())
+    def _items(self, at: Sequence[int] | Ints) -> list[int]:
+        return [self.layout.position[self.rows[i].lhs] for i in at]
 
     def _unit(self, at: Sequence[int] | Ints) -> Floats:
         return np.array([self.units[self.rows[i].lhs] for i in at])

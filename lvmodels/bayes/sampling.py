@@ -15,6 +15,7 @@ from lvmodels.bayes.likelihood import LATENT
 from lvmodels.bayes.posterior import Posterior
 from lvmodels.bayes.priors import Priors
 from lvmodels.errors import FitWarning, ModelError
+from lvmodels.spec.layout import Layout
 
 if TYPE_CHECKING:
     from lvmodels.model import Model
@@ -71,15 +72,9 @@ def sample(
             pymc_model, marginal, target_accept, draws=draws, tune=tune, chains=chains,
             cores=cores, random_seed=seed, progressbar=progress,
         )  # fmt: skip
-        if nodes is not None or not counts:
+        wanted = _finer_grid(problem.layout, idata, counts) if counts and nodes is None else None
+        if wanted is None:
             break
-        # In a small sample the posterior can reach far steeper items than the grid was sized for.
-        theta = free.free_draws(problem.layout, idata).reshape(chains * draws, -1)
-        needs = [needed_nodes(problem.layout, draw) for draw in theta[:: 1 + len(theta) // 50]]
-        wanted = np.quantile(needs, 0.9, axis=0, method="higher").tolist()
-        if (np.divide(wanted, counts) <= _COARSEST).all():
-            break
-        wanted = np.maximum(wanted, counts).tolist()
     if log_likelihood is None:
         log_likelihood = marginal and chains * draws * len(problem.rows) <= _MOST_LOG_LIKELIHOODS
     if log_likelihood:
@@ -88,6 +83,16 @@ def sample(
     if not posterior.converged:
         warnings.warn(posterior.status, FitWarning, stacklevel=3)
     return posterior
+
+
+def _finer_grid(layout: Layout, idata: xr.DataTree, counts: Sequence[int]) -> list[int] | None:
+    """More nodes, if the draws reach far steeper items than these suit, as in a small sample."""
+    theta = free.free_draws(layout, idata).reshape(-1, layout.n_free)
+    needs = [needed_nodes(layout, draw) for draw in theta[:: 1 + len(theta) // 50]]
+    needed = np.quantile(needs, 0.9, axis=0, method="higher")
+    if (needed / counts <= _COARSEST).all():
+        return None
+    return np.maximum(needed, counts).tolist()
 
 
 def run_nutpie(

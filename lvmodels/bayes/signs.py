@@ -59,9 +59,10 @@ def _reflections(layout: Layout) -> Iterator[tuple[Ints, Floats]]:
     groups, origin = layout.all_matrices(probe), np.zeros(len(layout.factors))
     for f, factor in enumerate(layout.factors):
         rows = [r for r in layout.table if r.op == "=~" and r.lhs == factor and r.free >= 0]
-        tied = DisjointSet([*range(layout.n_groups), *((row.free,) for row in rows)])
+        # Groups that share a loading can only turn together.
+        tied = DisjointSet([*range(layout.n_groups), *(("loading", row.free) for row in rows)])
         for row in rows:
-            tied.merge(row.group, (row.free,))
+            tied.merge(row.group, ("loading", row.free))
         scale = np.where(np.arange(len(origin)) == f, -1.0, 1.0)
         for together in tied.subsets():
             turned = [

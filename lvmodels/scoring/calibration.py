@@ -49,13 +49,16 @@ class Calibration:
     ) -> pd.DataFrame:
         """Each row's score and standard error on each factor; see `Fit.scores`."""
         shared = self.shared_prior(prior, within_group)
+        values, group = self.encode(data, own_priors=shared is None and method in ("eap", "map"))
+        scores, errors = self.score_values(values, group, method, shared)
+        return score_frame(self.factors, scores, errors, data.index)
+
+    def encode(self, data: pd.DataFrame, own_priors: bool) -> tuple[Floats, Ints]:
+        """Answers and groups. With invariant items and one prior, the data need name no group."""
         values = self.codebook.values(data)
-        # With invariant items and one prior, the group is irrelevant and may even be a new one.
-        anonymous = self.has_invariant_items and (shared is not None or method in ("ml", "wle"))
-        group = np.zeros(len(values), np.intp) if anonymous else self.codebook.groups(data, values)
-        return score_frame(
-            self.factors, *self.score_values(values, group, method, shared), data.index
-        )
+        if self.has_invariant_items and not own_priors:
+            return values, np.zeros(len(values), np.intp)
+        return values, self.codebook.groups(data, values)
 
     def shared_prior(self, prior: Prior, within_group: bool = False) -> Normal | None:
         """The prior that everyone gets, or None if each group keeps its own."""
@@ -69,6 +72,10 @@ class Calibration:
             )
         return None if within_group else common_prior(prior, self.distributions, self.sizes)
 
+    def for_group(self, g: int, prior: Prior, within_group: bool) -> tuple[Matrices, Normal]:
+        """A group's matrices and scoring prior."""
+        return self.groups[g], self.shared_prior(prior, within_group) or self.distributions[g]
+
     def score_values(
         self, values: Floats, group: Ints, method: str, shared: Normal | None
     ) -> tuple[Floats, Floats]:
@@ -78,9 +85,9 @@ class Calibration:
         sizes = np.bincount(group)
         for g in np.flatnonzero(sizes).tolist():
             rows = slice(None) if sizes[g] == len(group) else group == g
-            mean, cov = shared or self.distributions[g]
+            prior = shared or self.distributions[g]
             scores[rows], errors[rows] = score(
-                self.codebook.items, self.groups[g], mean, cov, values[rows], method
+                self.codebook.items, self.groups[g], prior, values[rows], method
             )
         return scores, errors
 

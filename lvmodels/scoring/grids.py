@@ -2,24 +2,28 @@
 
 import numpy as np
 
+from lvmodels import limits
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
 from lvmodels.estimation import mixture
 from lvmodels.estimation.quadrature import cell_table, grid, node_counts
-from lvmodels.scoring.evidence import in_predictor, information_and_skew
+from lvmodels.scoring.evidence import in_predictor, information_and_skew, n_informed
+from lvmodels.scoring.priors import Normal
+from lvmodels.scoring.residuals import covarying_items
 from lvmodels.spec.matrices import Matrices
 
+_STEEPEST_NUMERIC = 10.0  # the SD that an item's factors give it, over its residual's
 _STRIDE, _STRIDES = 0.5, 6
 _MOST_HALVINGS = 7
 _TINY = 1e-300  # keeps a dimension without answers at 0
 
 
-def suits_a_grid(items: Items, m: Matrices, slopes: Floats) -> bool:
-    """Whether the numeric items, if any, are independent and leave the factors some doubt."""
-    numeric = ~items.ordinal
-    residual_cov = m.residual_cov[numeric][:, numeric]
-    independent = np.count_nonzero(residual_cov) == np.count_nonzero(residual_cov.diagonal())
-    return independent and bool((np.abs(slopes[numeric]) < 10).all())
+def suits_a_grid(items: Items, m: Matrices, prior: Normal) -> bool:
+    """Whether the factors are few, the items independent, and no numeric one nearly exact."""
+    explained = np.vecdot(m.loadings @ prior.cov, m.loadings)
+    nearly_exact = ~items.ordinal & (explained >= _STEEPEST_NUMERIC**2 * m.residual_var)
+    few = n_informed(m) <= limits.QUADRATURE_FACTORS
+    return few and not len(covarying_items(m)) and not nearly_exact.any()
 
 
 def grid_moments(
@@ -37,8 +41,9 @@ def grid_moments(
     x = moments[:, :r]
     x_cov = moments[:, r:].reshape(-1, r, r) - x[:, :, None] * x[:, None]
     distance = np.sqrt(np.vecdot(x, x))
-    cramped = distance + 3.5 * np.sqrt(np.einsum("nrr->n", x_cov).clip(0) / r) > on.nodes.max()
-    if cramped.any() and reach < 8 / r**2 + 1:
+    sd = np.sqrt(np.einsum("nrr->n", x_cov).clip(0) / r)
+    cramped = distance + 3.5 * sd > on.nodes.max()
+    if cramped.any() and reach < 1 + 8 / r**2:  # more dimensions can afford less widening
         x[cramped], x_cov[cramped] = grid_moments(items, slopes, cuts, values[cramped], 1.5 * reach)
     return x, x_cov
 

@@ -40,13 +40,10 @@ def numeric_evidence(
     precision, pull = np.zeros((n, r, r)), np.zeros((n, r))
     if numeric.any():
         slopes, deviations = m.loadings @ root, values - m.intercepts - m.loadings @ mean
-        floor = np.diag(1e-9 * (slopes**2).sum(axis=1))  # a single indicator has no residual
+        # A single indicator has no residual, and is given a trace of one.
+        residual_cov = m.residual_cov + np.diag(1e-9 * (slopes**2).sum(axis=1))
         for given, rows in zip(*missing_patterns(~np.isnan(values) & numeric), strict=True):
-            weighted = np.linalg.solve(
-                (m.residual_cov + floor)[np.ix_(given, given)], slopes[given]
-            )
-            precision[rows], pull[rows] = (
-                slopes[given].T @ weighted,
-                deviations[rows][:, given] @ weighted,
-            )
+            weighted = np.linalg.solve(residual_cov[np.ix_(given, given)], slopes[given])
+            precision[rows] = slopes[given].T @ weighted
+            pull[rows] = deviations[rows][:, given] @ weighted
     return precision, pull

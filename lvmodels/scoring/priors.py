@@ -1,6 +1,7 @@
 """The distribution that scoring assumes for the trait before seeing a person's answers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,16 +34,17 @@ def common_prior(prior: Prior, groups: Sequence[Normal], sizes: Floats) -> Norma
     reference = groups[0]
     if isinstance(prior, str) and prior in ("fixed", "group", "pooled"):
         return {"fixed": reference, "group": None, "pooled": pooled(groups, sizes)}[prior]
-    try:
-        mean, sd = (
-            np.broadcast_to(np.asarray(part, float), reference.mean.shape) for part in prior
-        )
-    except (TypeError, ValueError):
-        mean = sd = np.array(np.nan)
-    if isinstance(prior, str) or not (np.isfinite(mean + sd).all() and (sd > 0).all()):
-        raise ModelError(
-            "prior must be 'fixed', 'group', 'pooled' or (mean, sd) with a positive sd, each a "
-            f"number or one per factor, not {prior!r}."
-        )
+    mean, sd = _mean_and_sd(prior, len(reference.mean))
     stretch = sd / np.sqrt(reference.cov.diagonal())  # the factors keep their correlations
-    return Normal(mean.copy(), reference.cov * stretch * stretch[:, None])
+    return Normal(mean, reference.cov * stretch * stretch[:, None])
+
+
+def _mean_and_sd(prior: Prior, n_factors: int) -> tuple[Floats, Floats]:
+    with suppress(TypeError, ValueError):
+        mean, sd = (np.full(n_factors, part, float) for part in prior)
+        if not isinstance(prior, str) and np.isfinite(mean + sd).all() and (sd > 0).all():
+            return mean, sd
+    raise ModelError(
+        "prior must be 'fixed', 'group', 'pooled' or (mean, sd) with a positive sd, each a "
+        f"number or one per factor, not {prior!r}."
+    )

@@ -9,8 +9,8 @@ from scipy import stats
 import lvmodels as lv
 from lvmodels.bayes.plausible import as_plausible_values, draw_latent
 from lvmodels.bayes.pooling import pool_regression, rubin
-from lvmodels.bayes.residuals import locally_independent
 from lvmodels.graphs.structure import implied_moments
+from lvmodels.scoring.residuals import locally_independent
 
 ITEMS = [f"y{j}" for j in range(6)]
 
@@ -41,6 +41,20 @@ def test_draws_have_the_posterior_mean_and_sd(bfi, ordered):
     errors = expected[["f_se", "g_se"]].to_numpy()
     assert np.abs((draws.mean(axis=0) - expected[["f", "g"]]) / errors).max() < 0.05
     np.testing.assert_allclose(draws.std(axis=0), errors, rtol=0.04)
+
+
+@pytest.mark.parametrize("answers", [[1] * 6, [0, 1, 1, 0, np.nan, 0]])
+def test_draws_of_one_factor_follow_its_exact_posterior(answers):
+    table = pd.DataFrame({"a": np.linspace(1, 4, 6), "b": np.linspace(-1, 1.5, 6)}, ITEMS)
+    calibration = lv.from_item_parameters(table)
+    group = calibration.groups[0], calibration.distributions[0]
+    values = np.tile(np.array(answers, float), (100_000, 1))
+    draws = draw_latent(calibration.codebook.items, *group, values, np.random.default_rng(1))
+    x = np.linspace(-8, 8, 16_001)
+    logits = table["a"].to_numpy() * (x[:, None] - table["b"].to_numpy()) * (2 * values[0] - 1)
+    density = np.nanprod(stats.logistic.cdf(logits), axis=1) * stats.norm.pdf(x)
+    below = density.cumsum() / density.sum()
+    assert stats.kstest(draws[:, 0], lambda at: np.interp(at, x, below)).pvalue > 0.001
 
 
 def test_residual_covariances_become_factors_that_imply_the_same_moments(bfi):

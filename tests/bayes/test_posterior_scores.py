@@ -8,6 +8,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import lvmodels as lv
+from lvmodels.bayes import free
 
 AGREE = lv.datasets.BFI_SCALES["agree"]
 
@@ -40,6 +41,15 @@ def test_scores_are_the_moments_and_quantiles_of_the_exact_posterior(post, prior
         expected = [mean, np.sqrt(density @ (x - mean) ** 2), *ends]
         found = scores.loc[i, ["score", "sd", "lower", "upper"]].to_numpy(float)
         np.testing.assert_allclose(found, expected, atol=0.004)
+
+
+def test_a_draw_far_from_all_the_others_counts_in_full(bfi, laplace):
+    post = laplace(lv.grm(AGREE), bfi[:400], draws=20)
+    post.theta[0, 1, free.places(post.problem.layout)["thresholds"]] += 12
+    scores = post.scores(bfi[:50], prior=(0, 4)).sel(factor="theta")
+    by_draw = [own.scores(bfi[:50], prior=(0, 4))["theta"] for own in post.calibrations(20)]
+    np.testing.assert_allclose(scores["score"], np.mean(by_draw, axis=0), atol=1e-3)
+    np.testing.assert_allclose(scores["calibration_sd"], np.std(by_draw, axis=0), atol=1e-3)
 
 
 @pytest.mark.parametrize("prior", ["fixed", "group", "pooled"])

@@ -27,6 +27,7 @@ def as_factors(m: Matrices, covarying: Ints, shape: tuple[int, int], xp: Any = n
     old, new = np.vsplit(np.eye(n_factors + k), [n_factors])
     block, variances = pick.T @ m.residual_cov @ pick, m.residual_var[covarying]
     # Each item keeps a share of its variance that is below the correlations' least eigenvalue.
+    # trace(inverse^4)^(-1/4) is just below it, and is smooth for the sampler.
     inverse = xp.linalg.inv(block) * variances
     square = inverse @ inverse
     kept = 0.9 * (square * square.T).sum() ** -0.25 * variances
@@ -42,7 +43,7 @@ def as_factors(m: Matrices, covarying: Ints, shape: tuple[int, int], xp: Any = n
 
 
 def locally_independent(items: Items, m: Matrices, prior: Normal) -> tuple[Matrices, Normal]:
-    """Matrices and a prior fit for scoring, which takes ordinal answers to be independent."""
+    """The same model with independent residuals, if an ordinal item's covaries with another."""
     covarying = covarying_items(m)
     if not items.ordinal[covarying].any():
         return m, prior
