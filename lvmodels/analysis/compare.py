@@ -2,25 +2,24 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import null_space
-from scipy.optimize import least_squares
+from scipy.optimize import OptimizeResult, least_squares
 
 from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, FitError, ModelError
 from lvmodels.estimation.base import ChiSquare, inverse
 from lvmodels.fit import Fit
 from lvmodels.graphs import compiled
+from lvmodels.model import Model
 from lvmodels.problem import Problem
 from lvmodels.spec.invariance import INVARIANT_ITEMS
 
-if TYPE_CHECKING:
-    from lvmodels.model import Model
-
 _MEASURES = ["npar", "loglik", "aic", "bic", "chisq", "df", "rmsea", "cfi", "srmr"]
+_MATCH = 1e-3  # standard errors between implied moments that count as equal
 
 
 def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
@@ -75,25 +74,21 @@ class Ladder:
         return self.table.to_string(float_format="{:.3f}".format)
 
 
-def invariance(model: "Model", data: pd.DataFrame, **options: Any) -> Ladder:
+def invariance(model: Model, data: pd.DataFrame, **options: Any) -> Ladder:
     """Fit and compare the configural, metric, scalar and, for numeric items, strict models.
 
     The model's `group_partial` applies to every rung, and `options` go to `Model.fit`.
     """
     if model.group is None or model.group_equal is not None:
         raise ModelError("invariance needs a model with group=, and sets group_equal itself.")
-    rungs: dict[str, tuple[str, ...]] = {
-        "configural": (),
-        "metric": ("loadings",),
-        "scalar": INVARIANT_ITEMS,
-        "strict": (*INVARIANT_ITEMS, "residuals"),
-    }
+    rungs = {"configural": (), "metric": ("loadings",), "scalar": INVARIANT_ITEMS}
+    if len(model.ordinal_items) < len(model.items):
+        rungs["strict"] = (*INVARIANT_ITEMS, "residuals")
     fits: dict[str, Fit] = {}
     for name, equal in rungs.items():
-        if name != "strict" or len(model.ordinal_items) < len(model.items):
-            fit = model.replace(group_equal=equal).fit(data, **options)
-            if all(len(fit.theta) < len(other.theta) for other in fits.values()):
-                fits[name] = fit
+        fit = model.replace(group_equal=equal).fit(data, **options)
+        if all(len(fit.theta) < len(other.theta) for other in fits.values()):
+            fits[name] = fit
     if len(fits) < 2:
         raise ModelError("No rung restricts the configural model: is there more than one group?")
     table = compare(**fits)
@@ -113,37 +108,44 @@ def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
         }
 
     def rows(problem: Problem) -> Floats:
-        """The sample, whatever the order of its people and items."""
+        """The sample, whatever the order of its items and the labels of its clusters."""
         sample = problem.sample
         cluster = np.zeros(len(sample), int) if sample.cluster is None else sample.cluster
-        values = sample.values[:, np.argsort(problem.codebook.names)]
-        table: np.ndarray = np.column_stack(
-            [np.bincount(cluster)[cluster], sample.weights.round(9), sample.group, values]
-        )
-        return table[np.lexsort(table.T)]
+        design = np.bincount(cluster)[cluster], sample.weights.round(9), sample.group
+        return np.column_stack([*design, sample.values[:, np.argsort(problem.codebook.names)]])
 
     for what, setting in settings(one).items():
         if setting != settings(other)[what]:
             raise ModelError(f"{names} have different {what}, so they are not nested.")
-    if not np.array_equal(rows(one), rows(other), equal_nan=True):
+    if not _same_in_any_order(rows(one), rows(other)):
         raise DataError(f"{names} were fitted to different rows, weights or clusters.")
+
+
+def _same_in_any_order(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.array_equal(one, other, equal_nan=True) or np.array_equal(
+        one[np.lexsort(one.T)], other[np.lexsort(other.T)], equal_nan=True
+    )
 
 
 def _is_nested(free: Fit, restricted: Fit) -> bool:
     """Whether the freer model can imply the other's moments exactly (Bentler and Satorra, 2010)."""
-    target, moves = _moments(restricted.problem, restricted.theta)
+    target = _moments(restricted.problem, restricted.theta)
     # In standard errors, roughly, so that the items' units do not matter.
-    spread = np.sqrt(np.abs((moves @ restricted.covariance.to_numpy() * moves).sum(axis=1)))
-    spread += 1e-3 * np.abs(target)
-    spread[spread == 0] = spread[spread > 0].mean()
+    spread = target.units / np.sqrt(len(free.problem.sample)) + 1e-3 * np.abs(target.values)
     found = least_squares(
-        lambda theta: (_moments(free.problem, theta)[0] - target) / spread,
+        lambda theta: (_moments(free.problem, theta).values - target.values) / spread,
         free.theta,
-        lambda theta: _moments(free.problem, theta)[1] / spread[:, None],
+        lambda theta: _moments(free.problem, theta).jacobian / spread[:, None],
         x_scale="jac",
         max_nfev=200,
+        callback=_stop_at_a_match,
     )
-    return bool(np.abs(found.fun).max() < 1e-3)
+    return bool(np.abs(found.fun).max() < _MATCH)
+
+
+def _stop_at_a_match(intermediate_result: OptimizeResult) -> None:
+    if np.abs(intermediate_result.fun).max() < _MATCH:
+        raise StopIteration
 
 
 def _difference(free: Fit, restricted: Fit) -> ChiSquare:
@@ -154,7 +156,7 @@ def _difference(free: Fit, restricted: Fit) -> ChiSquare:
         statistic = restricted.measures["chisq_unscaled"] - free.measures["chisq_unscaled"]
     scaling, shift = 1.0, 0.0
     if free.estimator == "wlsmv" or (free.estimator == "ml" and problem.sample.is_complex):
-        wide, narrow = (_moments(fit.problem, fit.theta)[1] for fit in (free, restricted))
+        wide, narrow = (_moments(fit.problem, fit.theta).jacobian for fit in (free, restricted))
         restrictions = null_space(np.linalg.lstsq(wide, narrow)[0].T)
         naive = restrictions.T @ inverse(free.solution.point.information()) @ restrictions
         effects = inverse(naive) @ restrictions.T @ free.covariance.to_numpy() @ restrictions
@@ -164,20 +166,31 @@ def _difference(free: Fit, restricted: Fit) -> ChiSquare:
     return ChiSquare("difference", statistic, df, len(problem.sample), n_groups, scaling, shift)
 
 
-def _moments(problem: Problem, theta: Floats) -> tuple[Floats, Floats]:
-    """The implied thresholds, means and covariances of the items by name, and their Jacobian."""
+class _Moments(NamedTuple):
+    """Implied thresholds, means and covariances, each with its items' SDs as its unit."""
+
+    values: Floats
+    units: Floats
+    jacobian: Floats
+
+
+def _moments(problem: Problem, theta: Floats) -> _Moments:
+    """Every group's moments, with the items in the order of their names."""
     layout, items = problem.layout, problem.layout.items
     order = np.argsort(items.names)
     located = items.has_cut | (~items.ordinal[:, None] & (np.arange(items.n_cuts) == 0))
-    found, jacobians = [], []
+    values, units, jacobians = [], [], []
     for g, unasked in enumerate(problem.codebook.unasked):
         cuts, cov, d_cuts, d_cov = compiled.standardised_moments.linearised(
             layout.matrices(theta, g), layout.directions[g], items.ordinal.astype(float)
         )
         asked = order[~np.isin(items.names, unasked)[order]]
+        places, cut = np.nonzero(located[asked])
+        item, sd = asked[places], np.sqrt(np.abs(cov.diagonal()))
         a, b = (asked[side] for side in np.triu_indices(len(asked)))
-        found += [cuts[asked][located[asked]], cov[a, b]]
-        moves = np.hstack([d_cuts[:, asked][:, located[asked]], d_cov[:, a, b]])
+        values += [cuts[item, cut], cov[a, b]]
+        units += [sd[item], sd[a] * sd[b]]
+        moves = np.hstack([d_cuts[:, item, cut], d_cov[:, a, b]])
         jacobians.append(np.zeros((moves.shape[1], layout.n_free)))
         jacobians[g][:, layout.placements[g].columns] = moves.T
-    return np.concatenate(found), np.vstack(jacobians)
+    return _Moments(np.concatenate(values), np.concatenate(units), np.vstack(jacobians))

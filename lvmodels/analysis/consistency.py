@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lvmodels.arrays import Floats
-from lvmodels.data.codebook import Codebook
+from lvmodels.arrays import Floats, Ints
 from lvmodels.data.columns import plain
 from lvmodels.errors import DataError, ModelError, require_choice
 from lvmodels.scoring.calibration import Calibration
@@ -98,14 +97,9 @@ def consistency(
     if codebook.n_groups < 2 or not priors:
         raise ModelError("The consistency analysis needs a prior and a model with several groups.")
     values, counts = _patterns(codebook.values(data))
-    found = np.empty((len(values), codebook.n_groups, len(priors), len(calibration.factors)))
-    for k, prior in enumerate(priors):
-        shared = calibration.shared_prior(prior)
-        for g, matrices in enumerate(calibration.groups):
-            group = np.full(len(values), g)
-            found[:, g, k] = calibration.score_values(values, group, method, shared)[0]
-            found[~np.isnan(values) @ ~matrices.loadings.any(axis=1), g, k] = np.nan
-    names = pd.Index(_pattern_names(codebook, values), name="pattern", dtype=object)
+    found = np.stack([_as_each_group(calibration, values, method, p) for p in priors], axis=2)
+    answers = codebook.decode(values)
+    names = pd.Index(_pattern_names(answers), name="pattern", dtype=object)
     coords = {
         "pattern": names,
         "group": np.array(codebook.group_labels, dtype=object),
@@ -113,21 +107,41 @@ def consistency(
         "factor": list(calibration.factors),
     }
     scores = xr.DataArray(found, coords, list(coords), "score", {"group": codebook.group})
-    answers = codebook.decode(values).set_axis(names)
-    return Consistency(scores.assign_coords(n=("pattern", counts)), answers)
+    return Consistency(scores.assign_coords(n=("pattern", counts)), answers.set_axis(names))
 
 
-def _patterns(values: Floats) -> tuple[Floats, Floats]:
-    counts = pd.DataFrame(values).dropna(how="all").value_counts(dropna=False)
-    if counts.empty:
+def _as_each_group(calibration: Calibration, values: Floats, method: str, prior: Prior) -> Floats:
+    """Patterns x groups x factors."""
+    shared, answered = calibration.shared_prior(prior), ~np.isnan(values)
+    found = np.empty((len(values), len(calibration.groups), len(calibration.factors)))
+    for g, matrices in enumerate(calibration.groups):
+        if g and shared is not None and calibration.has_invariant_items:
+            found[:, g] = found[:, 0]
+        else:
+            group = np.full(len(values), g)
+            found[:, g] = calibration.score_values(values, group, method, shared)[0]
+            found[answered[:, ~matrices.loadings.any(axis=1)].any(axis=1), g] = np.nan
+    return found
+
+
+def _patterns(values: Floats) -> tuple[Floats, Ints]:
+    """The distinct rows that have an answer and their counts, commonest and then lowest first."""
+    rows = pd.DataFrame(values).dropna(how="all")
+    if rows.empty:
         raise DataError("No row of the data has an answer.")
-    counts = counts.sort_index().sort_values(ascending=False, kind="stable")
-    return np.ascontiguousarray(counts.index.to_frame().to_numpy(float)), counts.to_numpy()
+    ranks = rows.groupby(list(rows), dropna=False).ngroup()
+    _, first, counts = np.unique(ranks, return_index=True, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    return rows.to_numpy().take(first[order], axis=0), counts[order]
 
 
-def _pattern_names(codebook: Codebook, values: Floats) -> list[str]:
+def _pattern_names(answers: pd.DataFrame) -> list[str]:
     """Such as "1101.010", with a dot for no answer; with commas if any answer is longer."""
-    answers = codebook.decode(values).astype(object)
-    words = answers.map(lambda answer: "." if pd.isna(answer) else str(plain(answer))).to_numpy()
-    gap = "" if all(len(word) == 1 for word in words.flat) else ", "
-    return [gap.join(row) for row in words]
+    by_item, gap = [], ""
+    for _, column in answers.items():
+        codes, distinct = pd.factorize(column)
+        words = [*(str(plain(answer)) for answer in distinct), "."]
+        by_item.append(np.array(words, dtype=object)[codes])
+        if any(len(word) != 1 for word in words):
+            gap = ", "
+    return [gap.join(row) for row in zip(*by_item, strict=True)]
