@@ -19,15 +19,19 @@ _MOST_DRAWN_LEAVES = 24
 def write_report(grown: "GrownForest", path: str | Path, prior: Prior = "group") -> None:
     """See `GrownForest.report`. It describes the scores that `prior` gives."""
     write_page(
-        path, "forest", "forest.html", **_tables(grown), **measurement(grown.root),
+        path,
+        "forest",
+        "forest.html",
+        **_tables(grown),
         rejections=summary.rejections(grown).rename_axis("reason").reset_index(name="leaves"),
-        prior_note=prior_note(prior), plots=_plots(grown, prior),
-    )  # fmt: skip
+        prior_note=prior_note(prior),
+        plots=_plots(grown, prior),
+    )
 
 
 def forest_display(grown: "GrownForest") -> str:
     """The summary as HTML for a notebook."""
-    return render("forest", "forest_display.html", **_tables(grown), **measurement(grown.root))
+    return render("forest", "forest_display.html", **_tables(grown))
 
 
 def prior_note(prior: Prior) -> str:
@@ -47,7 +51,7 @@ def _tables(grown: "GrownForest") -> dict[str, Any]:
             for moment in ("Mean", "SD")
         }
         shown = subgroups[[*columns, *moments]].rename(columns=moments)
-    return {
+    return measurement(grown.root) | {
         "grown": grown,
         "headline": summary.headline(grown),
         "facts": summary.facts(grown),
@@ -60,7 +64,8 @@ def _plots(grown: "GrownForest", prior: Prior) -> dict[str, Any]:
     from lvmodels.reporting.plots import score_histograms
 
     plots = {}
-    if 1 < sum(0 in leaf.trees for leaf in grown.trees.leaves) <= _MOST_DRAWN_LEAVES:
+    leaves_of_first_tree = sum(0 in leaf.trees for leaf in grown.trees.leaves)
+    if 1 < leaves_of_first_tree <= _MOST_DRAWN_LEAVES:
         plots["tree"] = grown.plot_tree(0)
     if grown.root.problem.has_data:
         scores = grown.scores(prior=prior)

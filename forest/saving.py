@@ -63,7 +63,9 @@ def load_forest(path: str | Path) -> GrownForest:
             root=root,
             space=_space(saved["covariates"]),
             trees=Trees(
-                nodes=_nodes(nodes), splits=[*map(_split, splits)], leaves=[*map(_leaf, leaves)]
+                nodes=_nodes(nodes),
+                splits=[_split(split) for split in splits],
+                leaves=[_leaf(leaf) for leaf in leaves],
             ),
             link=Link(
                 shifts=np.array([leaf["shifts"] for leaf in leaves]),

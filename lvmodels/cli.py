@@ -14,13 +14,13 @@ from cyclopts import App
 from lvmodels.errors import LVError
 
 COMMANDS = {
-    "demo": ("forest.commands:demo", "Grow a forest on the bundled bfi survey."),
-    "forest": ("forest.commands:forest", "Find subgroups in a survey and score people in them."),
-    "fit": ("lvmodels.commands:fit", "Fit one model to a survey and score people."),
-    "score": ("forest.commands:score", "Score a new file with a saved fit, posterior or forest."),
-    "simulate": ("simulations.commands:simulate", "Rerun a simulation study of the two papers."),
-    "check": ("simulations.checks.command:check", "Measure a statistical claim of the manual."),
-    "benchmark": ("simulations.benchmarks.command:benchmark", "Time us beside installed peers."),
+    "forest.commands.growing:demo": "Grow a forest on the bundled bfi survey.",
+    "forest.commands.growing:forest": "Find subgroups in a survey and score people in them.",
+    "lvmodels.commands.fitting:fit": "Fit one model to a survey and score people.",
+    "forest.commands.scoring:score": "Score a new file with a saved fit, posterior or forest.",
+    "simulations.commands:simulate": "Rerun a simulation study of the two papers.",
+    "simulations.checks.command:check": "Measure a statistical claim of the manual.",
+    "simulations.benchmarks.command:benchmark": "Time us beside installed peers.",
 }
 _FLAGS = {
     "missing": "--missing CODE",
@@ -45,8 +45,8 @@ _FLAGS = {
 app = App(
     name="lvmodels", help="Trait scores from factor models, item response models and LV Forest."
 )
-for name, (target, summary) in COMMANDS.items():
-    app.command(target, name=name, help=summary)
+for target, summary in COMMANDS.items():
+    app.command(target, name=target.partition(":")[2], help=summary)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

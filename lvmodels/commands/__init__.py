@@ -2,7 +2,3 @@
 
 Nothing here imports NumPy or pandas until a command runs, so that `--help` is instant.
 """
-
-from lvmodels.commands.fitting import fit
-
-__all__ = ["fit"]

@@ -10,7 +10,8 @@ import lvmodels as lv
 from lvmodels.commands.words import listed
 from lvmodels.errors import ModelError
 
-_SEVERAL = Parameter(consume_multiple=1)
+#: For an option that takes one or more words.
+SEVERAL = Parameter(consume_multiple=1)
 
 
 @Parameter(name="*", group="The model", negative="", show_default=False)
@@ -50,8 +51,8 @@ class ModelOptions:
     std_lv: bool = False
     group: str | None = None
     reference: str | None = None
-    equal: Annotated[list[str] | None, _SEVERAL] = None
-    partial: Annotated[list[str] | None, _SEVERAL] = None
+    equal: Annotated[list[str] | None, SEVERAL] = None
+    partial: Annotated[list[str] | None, SEVERAL] = None
     estimator: Literal["ml", "wls", "wlsmv"] | None = None
     weights: str | None = None
     cluster: str | None = None
@@ -71,7 +72,7 @@ class ModelOptions:
         equal = None if self.equal is None else listed(self.equal)
         return lv.Model(
             self._syntax(),
-            ordered=self.ordered is not None and (listed(self.ordered) or True),
+            ordered=self._ordinal_items(),
             link=self.link,
             std_lv=self.std_lv,
             group=self.group,
@@ -79,6 +80,11 @@ class ModelOptions:
             group_equal=[] if equal == ["none"] else equal,
             group_partial=listed(self.partial or ()),
         )
+
+    def _ordinal_items(self) -> list[str] | bool:
+        if self.ordered is None:
+            return False
+        return listed(self.ordered) or True  # without names, the flag means every item
 
     def _syntax(self) -> str:
         try:
@@ -114,9 +120,9 @@ class ScoreOptions:
     def __post_init__(self) -> None:
         if self.prior is not None and self.method in ("ml", "wle"):
             raise ModelError(f"--method {self.method} uses no prior; leave --prior out.")
-        self.prior_or("fixed")
+        self._prior_or("fixed")  # a mistyped prior is refused before the long work
 
-    def prior_or(self, default: str) -> str | tuple[float, float]:
+    def _prior_or(self, default: str) -> str | tuple[float, float]:
         """The prior, as `scores` takes it."""
         if self.prior in (None, "fixed", "group", "pooled"):
             return self.prior or default
@@ -131,23 +137,26 @@ class ScoreOptions:
     @property
     def of_fit(self) -> dict[str, Any]:
         """The arguments of `Fit.scores`."""
-        chosen = {"method": self.method or "eap", "prior": self.prior_or("fixed")}
-        return chosen | {"within_group": self.within_group}
+        return {
+            "method": self.method or "eap",
+            "prior": self._prior_or("fixed"),
+            "within_group": self.within_group,
+        }
 
     @property
     def of_forest(self) -> dict[str, Any]:
         """The arguments of `GrownForest.scores`."""
         if self.within_group:
             raise ModelError("A forest has one scale; leave --within-group out.")
-        return {"method": self.method, "prior": self.prior_or("group")}
+        return {"method": self.method, "prior": self._prior_or("group")}
 
     def after(self, earlier: "ScoreOptions") -> "ScoreOptions":
         """These options, with an earlier command's for those not given."""
         method = self.method or earlier.method
-        idle = method in ("ml", "wle") or self.within_group
+        uses_no_prior = method in ("ml", "wle") or self.within_group
         return ScoreOptions(
             method=method,
-            prior=self.prior or (None if idle else earlier.prior),
+            prior=self.prior or (None if uses_no_prior else earlier.prior),
             within_group=self.within_group or earlier.within_group,
         )
 

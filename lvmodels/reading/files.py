@@ -1,8 +1,8 @@
 """Choosing the reader for a file."""
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 from pathlib import Path
+from typing import NamedTuple
 
 from lvmodels.errors import DataError
 from lvmodels.reading.delimited import read_delimited
@@ -10,11 +10,19 @@ from lvmodels.reading.table import Table, refuse_duplicates
 from lvmodels.reading.typed_files import STATISTICAL_READERS, read_parquet, read_statistical
 from lvmodels.reading.workbook import read_workbook
 
-READERS: dict[str, Callable[..., Table]] = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], read_delimited),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
-    **dict.fromkeys(STATISTICAL_READERS, read_statistical),
-    **dict.fromkeys([".parquet", ".pq"], read_parquet),
+
+class Reader(NamedTuple):
+    read: Callable[..., Table]
+    options: set[str]
+
+
+_TEXT = Reader(read_delimited, {"decimal", "header"})
+_WORKBOOK = Reader(read_workbook, {"decimal", "header", "sheet"})
+READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], _TEXT),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _WORKBOOK),
+    **dict.fromkeys(STATISTICAL_READERS, Reader(read_statistical, {"decimal"})),
+    **dict.fromkeys([".parquet", ".pq"], Reader(read_parquet, {"decimal"})),
 }
 
 
@@ -30,9 +38,9 @@ def load_table(
     given = {option: value for option, value in options.items() if value is not None}
     try:
         reader = _reader_for(path)
-        if foreign := given.keys() - signature(reader).parameters.keys():
+        if foreign := given.keys() - reader.options:
             raise DataError(f"The option {min(foreign)} does not apply to {path.suffix} files.")
-        table = reader(path, **given)
+        table = reader.read(path, **given)
         refuse_duplicates(table.names, "the file")
         if not table.columns or not len(table.columns[0].rows):
             raise DataError("It has no rows.")
@@ -43,7 +51,7 @@ def load_table(
     return table
 
 
-def _reader_for(path: Path) -> Callable[..., Table]:
+def _reader_for(path: Path) -> Reader:
     with path.open("rb") as file:
         if not file.read(1):
             raise DataError("It is empty.")

@@ -72,6 +72,9 @@ def read(
     """
     require_choice("decimal", decimal, (None, ".", ","))
     require_choice("day_first", day_first, (None, True, False))
+    lists = order.values() if isinstance(order, Mapping) else [order]
+    if any(isinstance(answers, Set) for answers in lists):
+        raise DataError("order takes lists: a set has no order.")
     table = load_table(Path(path), sheet, _listed(header), decimal)
     return typed_frame(table, missing, order, types, id, day_first)
 
@@ -132,9 +135,6 @@ def _known_column(option: str, name: str, names: list[str], id: str | None = Non
 
 def _by_column(option: str, given: Any, names: list[str], id: str | None) -> dict[str, list[Any]]:
     """An option's list for each column, whether it was given once or by column."""
-    lists = given.values() if isinstance(given, Mapping) else [given]
-    if option == "order" and any(isinstance(entries, Set) for entries in lists):
-        raise DataError("order takes lists: a set has no order.")
     if isinstance(given, Mapping):
         return {_known_column(option, name, names, id): _listed(v) for name, v in given.items()}
     entries = _listed(given)

@@ -24,9 +24,14 @@ def write_fit_report(
 ) -> None:
     """See `Fit.report`. It describes the scores that `method` and `prior` give."""
     write_page(
-        path, _PACKAGE, "fit.html", **_tables(fit, method, prior), **_differences(fit),
-        residuals=_largest_residuals(fit), plots=_plots(fit, method, prior),
-    )  # fmt: skip
+        path,
+        _PACKAGE,
+        "fit.html",
+        **_tables(fit, method, prior),
+        **_differences(fit),
+        residuals=_largest_residuals(fit),
+        plots=_plots(fit, method, prior),
+    )
 
 
 def fit_display(fit: "Fit") -> str:
@@ -57,7 +62,9 @@ def _tables(fit: "Fit", method: str, prior: Prior) -> dict[str, Any]:
 
 def _differences(fit: "Fit") -> dict[str, Any]:
     """The DIF tests, or why there are none."""
-    if fit.problem.codebook.n_groups == 1 or not fit.problem.has_data:
+    if fit.problem.codebook.n_groups == 1:
+        return {}
+    if not fit.problem.has_data:
         return {"dif": None, "no_dif": "The tests need the rows, which were not saved."}
     try:
         return {"dif": fit.dif().reset_index()}
@@ -66,10 +73,10 @@ def _differences(fit: "Fit") -> dict[str, Any]:
 
 
 def _largest_residuals(fit: "Fit") -> pd.DataFrame:
-    residuals = fit.residuals
-    above = np.triu(np.ones((residuals.shape[1],) * 2, bool), 1)
-    once = residuals.where(np.tile(above, (len(residuals) // len(above), 1)))
-    pairs = once.stack().dropna().sort_values(key=abs, ascending=False).head(_MOST_RESIDUALS)
+    n_groups, n_items = fit.problem.codebook.n_groups, fit.residuals.shape[1]
+    above_diagonal = ~np.tri(n_items, dtype=bool)
+    pairs = fit.residuals.where(np.tile(above_diagonal, (n_groups, 1))).stack().dropna()
+    pairs = pairs.sort_values(key=abs, ascending=False).head(_MOST_RESIDUALS)
     names = ["group", "item", "and item"][-pairs.index.nlevels :]
     return pairs.rename_axis(names).reset_index(name="residual")
 

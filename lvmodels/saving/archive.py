@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 #: A JSON object, or a row of a table.
 type Record = dict[str, Any]
 
+_FOREIGN = "It is not a fit, posterior or forest saved by lvmodels."
 _DAMAGE = (
     BadZipFile, zlib.error, EOFError, OSError, RuntimeError, LookupError, ValueError, TypeError,
     AttributeError,
@@ -104,13 +105,10 @@ def reading(path: str | Path) -> Iterator[Archive]:
         ) from error
 
 
-_FOREIGN = "It is not a fit, posterior or forest saved by lvmodels."
-
-
 def _checked(archive: Archive) -> Archive:
-    manifest = archive["manifest.json"] if "manifest.json" in archive else {}  # noqa: SIM401
-    if manifest.get("format") != "lvmodels":
+    if "manifest.json" not in archive or archive["manifest.json"].get("format") != "lvmodels":
         raise DataError(_FOREIGN)
+    manifest = archive["manifest.json"]
     if manifest["version"] > FORMAT_VERSION:
         raise DataError(
             f"It has format version {manifest['version']}, from lvmodels {manifest['written_by']}; "

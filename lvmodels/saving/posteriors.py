@@ -16,7 +16,8 @@ def save_posterior(post: Posterior, path: str | Path, include_data: bool = False
     """See `Posterior.save`."""
     groups = {name: node.to_dataset() for name, node in post.idata.children.items()}
     if not include_data:
-        groups = {n: _impersonal(groups[n]) for n in ("posterior", "sample_stats") if n in groups}
+        kept = [name for name in ("posterior", "sample_stats") if name in groups]
+        groups = {name: _impersonal(groups[name]) for name in kept}
     with writing(path, "posterior") as archive:
         write_problem(archive, post.model, post.problem, post.group_sizes)
         archive["draws.npy"] = post.theta

@@ -50,7 +50,7 @@ def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes:
             }
             for label, size, unasked in groups
         ],
-        "parameters": [_parameter(row, problem.penalty) for row in problem.layout.table],
+        "parameters": [_parameter_record(row, problem.penalty) for row in problem.layout.table],
     }
 
 
@@ -65,17 +65,9 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     saved = archive["model.json"]
     options = {option: saved[option] for option in _MODEL_OPTIONS}
     model = Model(saved["syntax"], reference=decode_label(saved["reference"]), **options)
-    items, groups, rows = saved["items"], saved["groups"], saved["parameters"]
-    codebook = Codebook(
-        names=tuple(item["name"] for item in items),
-        categories={i["name"]: decode_labels(i["categories"]) for i in items if i["categories"]},
-        link=model.link,
-        group=model.group,
-        group_labels=[decode_label(group["label"]) for group in groups if model.group is not None],
-        unasked=[group["unasked"] for group in groups],
-        ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
-    )
-    table = [_table_row(row) for row in rows]
+    groups, parameters = saved["groups"], saved["parameters"]
+    codebook = _codebook(model, saved["items"], groups)
+    table = [_parameter(record) for record in parameters]
     layout = Layout(table, codebook.items, model.factors, model.structure.n_first_order)
     problem = Problem(
         codebook=codebook,
@@ -84,13 +76,27 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
         unlinked=[decode_label(group["label"]) for group in groups if not group["linked"]],
         weights=saved["weights"],
         cluster=saved["cluster"],
-        penalty=_penalty(rows, layout.n_free),
+        penalty=_penalty(parameters, layout.n_free),
         _data=read_rows(archive),
     )
     return model, problem, np.array([group["size"] for group in groups], float)
 
 
-def _parameter(row: Parameter, penalty: Penalty | None) -> Record:
+def _codebook(model: Model, items: list[Record], groups: list[Record]) -> Codebook:
+    ordinal = [item for item in items if item["categories"]]
+    labels = [] if model.group is None else decode_labels(group["label"] for group in groups)
+    return Codebook(
+        names=tuple(item["name"] for item in items),
+        categories={item["name"]: decode_labels(item["categories"]) for item in ordinal},
+        link=model.link,
+        group=model.group,
+        group_labels=labels,
+        unasked=[group["unasked"] for group in groups],
+        ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
+    )
+
+
+def _parameter_record(row: Parameter, penalty: Penalty | None) -> Record:
     saved: Record = {"lhs": row.lhs, "op": row.op, "rhs": row.rhs, "group": row.group}
     saved |= {"column": row.free} if row.free >= 0 else {"value": row.value}
     if row.label:
@@ -102,7 +108,7 @@ def _parameter(row: Parameter, penalty: Penalty | None) -> Record:
     return saved
 
 
-def _table_row(saved: Record) -> Parameter:
+def _parameter(saved: Record) -> Parameter:
     return Parameter(
         lhs=saved["lhs"],
         op=saved["op"],
@@ -115,8 +121,8 @@ def _table_row(saved: Record) -> Parameter:
     )
 
 
-def _penalty(rows: list[Record], n_free: int) -> Penalty | None:
-    priors = {row["column"]: row["prior"] for row in rows if "prior" in row}
+def _penalty(parameters: list[Record], n_free: int) -> Penalty | None:
+    priors = {row["column"]: row["prior"] for row in parameters if "prior" in row}
     penalty = Penalty(mean=np.zeros(n_free), precision=np.zeros(n_free))
     for column, prior in priors.items():
         penalty.mean[column], penalty.precision[column] = prior["mean"], prior["precision"]

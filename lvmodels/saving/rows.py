@@ -1,7 +1,7 @@
 """The respondents' rows, for those who ask to save them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -10,17 +10,23 @@ from lvmodels.saving.archive import Archive, Record
 from lvmodels.saving.values import decode_label, decode_labels, encode_label, encode_labels
 
 
+class _Stored(NamedTuple):
+    cells: Any
+    description: Record
+
+
 def write_rows(archive: Archive, data: pd.DataFrame, names: Sequence[str]) -> None:
     """The index and these columns, and nothing else of the data."""
-    index = [data.index.get_level_values(level) for level in range(data.index.nlevels)]
-    columns = [data[name] for name in dict.fromkeys(names)]
-    stored, described = zip(*(_stored(pd.Series(c)) for c in [*index, *columns]), strict=True)
-    for description, column in zip(described[len(index) :], columns, strict=True):
-        if codes := data.attrs.get("codes", {}).get(column.name):
-            description["codes"] = [encode_labels(pair) for pair in codes.items()]
-    table = pd.DataFrame({str(place): values for place, values in enumerate(stored)})
+    levels = [data.index.get_level_values(level) for level in range(data.index.nlevels)]
+    index = [_stored(pd.Series(level)) for level in levels]
+    codes = data.attrs.get("codes", {})
+    columns = [_stored(data[name], codes.get(name)) for name in dict.fromkeys(names)]
+    table = pd.DataFrame({str(place): own.cells for place, own in enumerate(index + columns)})
     archive["rows.parquet"] = pa.Table.from_pandas(table, preserve_index=False)
-    archive["rows.json"] = {"index": described[: len(index)], "columns": described[len(index) :]}
+    archive["rows.json"] = {
+        "index": [level.description for level in index],
+        "columns": [column.description for column in columns],
+    }
 
 
 def read_rows(archive: Archive) -> pd.DataFrame | None:
@@ -39,17 +45,19 @@ def read_rows(archive: Archive) -> pd.DataFrame | None:
     return data
 
 
-def _stored(column: pd.Series) -> tuple[Any, Record]:
+def _stored(column: pd.Series, codes: dict[Any, float] | None = None) -> _Stored:
     """Parquet forgets the order of numeric categories and refuses mixed objects: store places."""
     description: Record = {"name": encode_label(column.name)}
+    if codes:
+        description["codes"] = [encode_labels(pair) for pair in codes.items()]
     if isinstance(column.dtype, pd.CategoricalDtype):
         places, labels = column.cat.codes.to_numpy(), column.cat.categories
         description["ordered"] = column.cat.ordered
     elif column.dtype == object:
         places, labels = pd.factorize(column)
     else:
-        return column.array, description
-    return places, description | {"labels": encode_labels(labels)}
+        return _Stored(column.array, description)
+    return _Stored(places, description | {"labels": encode_labels(labels)})
 
 
 def _restored(values: pd.Series, description: Record) -> pd.Series:

@@ -1,4 +1,4 @@
-"""`lvmodels demo`, `forest` and `score`. Heavy imports wait until a command runs."""
+"""`lvmodels forest` and `lvmodels demo`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import lvmodels as lv
-from lvmodels.commands.options import DEFAULT_SCORING, ModelOptions, ScoreOptions
-from lvmodels.commands.outputs import IncludeData, Out, Outputs, Survey, recall, remember
+from lvmodels.commands.options import DEFAULT_SCORING, SEVERAL, ModelOptions, ScoreOptions
+from lvmodels.commands.outputs import IncludeData, Out, Outputs, Survey, remember
 from lvmodels.commands.reading import DEFAULT_READING, FileOptions
 from lvmodels.commands.words import listed
 from lvmodels.errors import ModelError
@@ -19,11 +19,6 @@ if TYPE_CHECKING:
     from forest.estimators import LVForest
 
 _FILES = ["scores.csv", "subgroups.csv", "leaves.csv", "report.html", "forest.lvm"]
-_SEVERAL = Parameter(consume_multiple=1)
-_SAVED = (
-    "A saved fit, posterior or forest. If a command wrote it, that command's --missing, --order, "
-    "--type, --method and --prior apply again."
-)
 _DEMO = """\
 Agreeableness in the bundled bfi survey: five ordinal items, by age, gender and education.
 The RMSEA cutoff is .08 here; at the default of .05 no subgroup of bfi holds up against chance.
@@ -59,13 +54,13 @@ class ForestOptions:
         The address of a Dask scheduler to run on.
     """
 
-    covariates: Annotated[list[str], _SEVERAL]
+    covariates: Annotated[list[str], SEVERAL]
     trees: int | None = None
     seed: int | None = None
     min_leaf: int | None = None
     rmsea: float | None = None
-    parameters: Annotated[list[str] | None, _SEVERAL] = None
-    anchors: Annotated[list[str] | None, _SEVERAL] = None
+    parameters: Annotated[list[str] | None, SEVERAL] = None
+    anchors: Annotated[list[str] | None, SEVERAL] = None
     published: bool = False
     jobs: Annotated[int | None, Parameter(alias="--n-jobs")] = None
     scheduler: str | None = None
@@ -76,13 +71,13 @@ class ForestOptions:
 
         if self.scheduler and self.jobs is not None:
             raise ModelError("--scheduler uses the whole cluster; leave --jobs out.")
-        tested = self.parameters and listed(self.parameters)
+        tested = listed(self.parameters or ())
         options: dict[str, Any] = {
             "n_trees": self.trees,
             "seed": self.seed,
             "min_leaf": self.min_leaf,
             "rmsea": self.rmsea,
-            "parameters": tested[0] if tested and len(tested) == 1 else tested,
+            "parameters": tested[0] if len(tested) == 1 else tested or None,
             "anchors": self.anchors and listed(self.anchors),
             "n_jobs": -1 if self.scheduler else self.jobs,
             "method": method,
@@ -116,35 +111,6 @@ def forest(
     """Find subgroups in a survey and score people in them."""
     outputs = Outputs(out, _FILES, [file, *modelling.files])
     _grow(reading.read(file), outputs, modelling, growing, scoring, reading, include_data)
-
-
-def score(
-    saved: Annotated[Path, Parameter(help=_SAVED)],
-    file: Survey,
-    /,
-    *,
-    out: Out,
-    scoring: ScoreOptions = DEFAULT_SCORING,
-    reading: FileOptions = DEFAULT_READING,
-) -> None:
-    """Score a new file with a saved fit, posterior or forest."""
-    import pandas as pd
-
-    from forest.applying import apply_saved
-    from lvmodels.analysis.summary import aligned
-    from lvmodels.commands.compiling import compile_notice
-    from lvmodels.commands.spreadsheets import write_scores
-
-    outputs = Outputs(out, ["scores.csv"], [saved, file])
-    kind, meanings, earlier = recall(saved)
-    data = reading.read(file, meanings)
-    with compile_notice():
-        scores, facts = apply_saved(saved, kind, data, scoring.after(earlier))
-    with outputs.drafts() as draft:
-        write_scores(scores, data, reading.id, draft["scores.csv"])
-    if again := [f"--{name}={text}" for name, texts in meanings.items() for text in texts]:
-        facts["Saved options"] = " ".join(again)
-    print(f"{aligned(pd.Series(facts))}\n\n{outputs}")
 
 
 def _grow(

@@ -1,0 +1,1 @@
+"""The commands that know of forests. Heavy imports wait until one runs."""
