@@ -41,9 +41,11 @@ def replicate(study: "Study", seed: int, condition: int, replication: int) -> tu
         for entry, method in study.methods.items():
             result, fate = _attempt(method, sample)
             names = names_of(entry)
-            fates |= dict.fromkeys(names, fate | {"seconds": fate["seconds"] / len(names)})
+            fate["seconds"] /= len(names)
+            fates |= dict.fromkeys(names, fate)
             if fate["status"] != "failed":
-                results.update(zip(names, result if names is entry else [result], strict=True))
+                one_each = result if isinstance(entry, tuple) else [result]
+                results.update(zip(names, one_each, strict=True))
         outcomes = study.compare(sample, results) if study.compare else results
     taken = {*BOOKKEEPING, *study.factors}
     return key, [

@@ -68,14 +68,13 @@ class Results:
         value, n = statistic(table), table["replication"].nunique()
         if n < 2:
             return pd.DataFrame({"value": value, "mcse": np.nan})
-        places = list(table.groupby(["condition", "replication"]).indices.values())
-        first = np.arange(len(places)) // n * n  # of each replication's condition
-        numbers = 1 + np.arange(len(places)) % n
+        rows_of = list(table.groupby(["condition", "replication"]).indices.values())
+        condition, replication = np.divmod(np.arange(len(rows_of)), n)
         redrawn = []
         for _ in range(draws):
-            chosen = [places[i] for i in first + rng.integers(n, size=len(places))]
+            chosen = [rows_of[i] for i in condition * n + rng.integers(n, size=len(rows_of))]
             resample = table.take(np.concatenate(chosen)).reset_index(drop=True)
-            resample["replication"] = np.repeat(numbers, [len(rows) for rows in chosen])
+            resample["replication"] = np.repeat(replication + 1, [len(rows) for rows in chosen])
             redrawn.append(statistic(resample))
         # Resampling n values understates the variance of their mean by (n - 1) / n.
         mcse = pd.DataFrame(redrawn).std() * np.sqrt(n / (n - 1))

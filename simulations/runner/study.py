@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lvmodels.errors import ModelError
 from simulations.runner.fingerprint import fingerprint
-from simulations.runner.journal import Journal
+from simulations.runner.journal import Journal, Key
 from simulations.runner.replication import (
     Compare,
     Methods,
@@ -106,20 +106,23 @@ class Study:
             )
         # Replications first, so that a run cut short has covered the conditions evenly.
         wanted = [(c, r) for r in range(replications) for c in range(len(self.conditions))]
-        task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
         with closing(Journal(out, self._settings(seed))) as journal:
-            saved = journal.finished()
-            tasks = [task(self, seed, *key) for key in wanted if key not in saved]
-            finished = Parallel(n_jobs, return_as="generator_unordered")(tasks)
-            done = len(wanted) - len(tasks)
-            for key, rows in tqdm(finished, total=len(wanted), initial=done, disable=None):
-                journal.add(key, rows)
+            self._complete(journal, wanted, seed, n_jobs)
             rows = [
                 {"condition": c + 1, **self.conditions[c], "replication": r + 1, **row}
                 for c, r in sorted(wanted)
                 for row in journal.rows((c, r))
             ]
         return Results(pd.DataFrame(rows), self.factors)
+
+    def _complete(self, journal: Journal, wanted: list[Key], seed: int, n_jobs: int | None) -> None:
+        task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
+        saved = journal.finished()
+        tasks = [task(self, seed, *key) for key in wanted if key not in saved]
+        finished = Parallel(n_jobs, return_as="generator_unordered")(tasks)
+        n_saved = len(wanted) - len(tasks)
+        for key, rows in tqdm(finished, total=len(wanted), initial=n_saved, disable=None):
+            journal.add(key, rows)
 
     def _settings(self, seed: int) -> dict[str, str]:
         parts = vars(self) | {"seed": seed, "lvmodels version": version("lvmodels")}

@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lvmodels.analysis import style
 from simulations.studies import eap_analysis, forest_analysis
 from simulations.studies.forests import OURS
 
-BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
+BLUE, ORANGE, GREEN = style.COLOURS[:3]
 #: The paper too draws SGM and MMGM as one, since their scores agree.
 _APPROACHES = {
     "MGM": ("MGM", BLUE),
@@ -46,7 +47,9 @@ def _by_approach(table: pd.DataFrame, x: str, y: str) -> Figure:
         ax.set(title=title, xlabel=f"True {eap_analysis.LABELS[x]}")
         ax.spines[["top", "right"]].set_visible(False)
     label = eap_analysis.LABELS[y]
-    axes[0].set_ylabel(label[0].upper() + label[1:] + " (trait - score)" * (y == "raw_difference"))
+    if y == "raw_difference":
+        label += " (trait - score)"
+    axes[0].set_ylabel(label[0].upper() + label[1:])
     return figure
 
 

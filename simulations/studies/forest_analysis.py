@@ -1,5 +1,7 @@
 """The quantities that the first paper reports for each simulation, and its values for them."""
 
+from itertools import combinations, product
+
 import pandas as pd
 
 from simulations.studies.forests import FOREST, NAIVE, OUR_FOREST, PARTIAL, TREE, TRUE
@@ -64,14 +66,12 @@ def quantities(table: pd.DataFrame, simulation: int) -> pd.DataFrame:
             "% of data sets with over 50% unscored": 100 * (share > 0.5),
             "% of data sets with a correlation below .5": 100 * (accuracy < 0.5),
         }
-    facts = table.reindex(columns=["fallback", "trees that split"])
-    wide = table.assign(
-        **every_method,
-        **{
-            "% of people scored by fallback": 100 * facts["fallback"],
-            "% of data sets with a split": 100 * facts["trees that split"].clip(upper=1),
-        },
-    ).pivot(index="replication", columns="method")
+    facts = table.reindex(columns=["fallback", "trees that split"])  # absent if all forests failed
+    forests_only = {
+        "% of people scored by fallback": 100 * facts["fallback"],
+        "% of data sets with a split": 100 * facts["trees that split"].clip(upper=1),
+    }
+    wide = table.assign(**every_method, **forests_only).pivot(index="replication", columns="method")
 
     methods = table["method"].unique()
     wanted = [(quantity, method) for quantity in every_method for method in methods]
@@ -84,14 +84,17 @@ def quantities(table: pd.DataFrame, simulation: int) -> pd.DataFrame:
 
 
 def _particular(simulation: int) -> list[tuple[str, str]]:
+    """The quantities, each with its method, that only this simulation reports."""
     forests = (FOREST, OUR_FOREST)
     if simulation == 1:
         return [
-            *((f"r with {a}", b) for i, a in enumerate(TABLE_3) for b in TABLE_3[i + 1 :]),
+            *((f"r with {a}", b) for a, b in combinations(TABLE_3, 2)),
             ("rmsea", NAIVE),
             ("leaves", TREE),
             ("leaves with RMSEA below .05", TREE),
-            *((q, f) for q in ("relevant leaves", "trees with a relevant leaf") for f in forests),
+            *product(("relevant leaves", "trees with a relevant leaf"), forests),
         ]
-    splitting = ("trees that split", "% of data sets with a split", "largest gap to naive")
-    return [(quantity, f) for quantity in splitting for f in forests if simulation == 3]
+    if simulation == 3:
+        splitting = ("trees that split", "% of data sets with a split", "largest gap to naive")
+        return list(product(splitting, forests))
+    return []

@@ -7,7 +7,7 @@ from simulations.checks import dif, fit_statistics
 
 
 def test_the_dif_check_finds_its_shifted_items():
-    table = dif.summarise(dif.STUDY.run(1))
+    table = dif.summarise(dif.STUDY.run(1)).sort_index()
     assert (table.loc[0.5, ["finds_y1", "finds_y6"]] == 1).all(axis=None)
     assert table.loc[0.0, "finds_y1"].isna().all()
 
