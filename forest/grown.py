@@ -53,10 +53,8 @@ class GrownForest:
 
     def people(self, data: pd.DataFrame | None = None) -> tuple[People, pd.Index]:
         """New or fitted rows, encoded for the trees."""
-        data, codebook = (
-            self.root.problem.data if data is None else data,
-            self.root.problem.codebook,
-        )
+        data = self.root.problem.data if data is None else data
+        codebook = self.root.problem.codebook
         values = codebook.values(data)
         return People(self.space.numbers(data), values, codebook.groups(data, values)), data.index
 
@@ -126,27 +124,21 @@ class GrownForest:
     @cached_property
     def splits(self) -> pd.DataFrame:
         """Every distinct split, with the items or trait moments that drive it."""
-        columns = [
-            "node",
-            "covariate",
-            "left",
-            "right",
-            "n",
-            "n_trees",
-            "pvalue",
-            "gain",
-            "drivers",
-        ]
-        describe, nodes = self.space.describe, self.trees.nodes
-        rows = (
-            (
-                describe(nodes[s.node].rule), self.space.covariates[s.cut.left.covariate].name,
-                describe((s.cut.left,)), describe((s.cut.right,)), nodes[s.node].n, len(s.trees),
-                np.exp(s.cut.log_pvalue), s.cut.gain, ", ".join(s.cut.drivers),
-            )
-            for s in self.trees.splits
-        )  # fmt: skip
-        return pd.DataFrame(rows, columns=columns).rename_axis("split")
+        splits, describe = self.trees.splits, self.space.describe
+        nodes = [self.trees.nodes[split.node] for split in splits]
+        cuts, names = [split.cut for split in splits], self.space.names
+        columns = {
+            "node": [describe(node.rule) for node in nodes],
+            "covariate": [names[cut.left.covariate] for cut in cuts],
+            "left": [describe((cut.left,)) for cut in cuts],
+            "right": [describe((cut.right,)) for cut in cuts],
+            "n": [node.n for node in nodes],
+            "n_trees": [len(split.trees) for split in splits],
+            "pvalue": np.exp([cut.log_pvalue for cut in cuts]),
+            "gain": [cut.gain for cut in cuts],
+            "drivers": [", ".join(cut.drivers) for cut in cuts],
+        }
+        return pd.DataFrame(columns).rename_axis("split")
 
     @cached_property
     def overview(self) -> pd.Series:

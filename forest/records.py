@@ -84,11 +84,16 @@ class Trees:
     leaves: list[Leaf] = field(default_factory=list)
 
     def members(
-        self, wanted: Sequence[int], numbers: Floats, among: Ints | None = None
+        self,
+        wanted: Sequence[int],
+        numbers: Floats,
+        among: Ints | None = None,
+        ignored: int | None = None,
     ) -> Iterator[tuple[int, Ints]]:
         """Each wanted leaf that has any of these people, with their rows.
 
-        `numbers` is covariates x people. A node's rows come from its parent's, never from all.
+        `numbers` is covariates x people, and everyone meets conditions on the `ignored` one.
+        A node's rows come from its parent's, never from all.
         """
         leaf_at = {self.leaves[i].node: i for i in wanted}
         below: dict[int, list[int]] = defaultdict(list)
@@ -101,7 +106,8 @@ class Trees:
         stack = [(0, np.arange(numbers.shape[1]) if among is None else among)]
         while stack:
             node, rows = stack.pop()
-            if condition := self.nodes[node].condition:
+            condition = self.nodes[node].condition
+            if condition and condition.covariate != ignored:
                 rows = rows[condition.holds(numbers[condition.covariate].take(rows))]
             if len(rows):
                 stack += [(child, rows) for child in below[node]]

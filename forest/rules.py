@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -66,18 +67,16 @@ class CovariateSpace:
     def of(cls, ranked: RankedCovariates) -> "CovariateSpace":
         """Describe the covariates of the data that a forest grows on."""
         typical, had_missing = [], []
-        for covariate, ranks, values in zip(
-            ranked.covariates, ranked.ranks, ranked.values, strict=True
-        ):
+        columns = zip(ranked.covariates, ranked.ranks, ranked.values, strict=True)
+        for covariate, ranks, values in columns:
             counts = np.bincount(ranks[ranks >= 0], minlength=1)
-            nominal = covariate.kind == "nominal"
-            rank = (
-                counts.argmax() if nominal else np.searchsorted(counts.cumsum(), counts.sum() / 2)
-            )
+            if covariate.kind == "nominal":
+                rank = counts.argmax()
+                had_missing.append(len(covariate.labels) in values)
+            else:
+                rank = np.searchsorted(counts.cumsum(), counts.sum() / 2)
+                had_missing.append(bool((ranks < 0).any()))
             typical.append(float(values[rank]) if len(values) else 0.0)
-            had_missing.append(
-                bool(len(covariate.labels) in values if nominal else (ranks < 0).any())
-            )
         return cls(ranked.covariates, typical, had_missing)
 
     @property
@@ -89,14 +88,7 @@ class CovariateSpace:
         """Covariates x people, as conditions read them."""
         numbers = np.array([covariate.numbers(data) for covariate in self.covariates])
         for c, (covariate, row) in enumerate(zip(self.covariates, numbers, strict=True)):
-            if covariate.labels:
-                is_new = (
-                    ~np.isin(row, covariate.labels)
-                    if covariate.kind == "numeric"
-                    else np.isnan(row)
-                )
-                if (unknown := is_new & data[covariate.name].notna()).any():
-                    _object_to_levels(covariate, data[covariate.name], unknown)
+            _object_to_new_levels(covariate, data[covariate.name], row)
             nominal = covariate.kind == "nominal"
             if nominal and not self.had_missing[c]:
                 row[row == len(covariate.labels)] = np.nan
@@ -106,7 +98,12 @@ class CovariateSpace:
 
     def describe(self, rule: Rule) -> str:
         """A rule in words."""
-        return " and ".join(self._describe(condition) for condition in rule) or "everyone"
+        words = self._words
+        for condition in rule:
+            if condition not in words:
+                in_words = self._range if condition.levels is None else self._levels
+                words[condition] = in_words(condition)
+        return " and ".join(words[condition] for condition in rule) or "everyone"
 
     def label(self, c: int, number: float) -> object:
         """One of covariate c's numbers, as the user's data hold it."""
@@ -117,34 +114,46 @@ class CovariateSpace:
             return plain(number)
         return (*covariate.labels, "missing")[int(number)]
 
-    def _describe(self, condition: Condition) -> str:
+    @cached_property
+    def _words(self) -> dict[Condition, str]:
+        """The conditions described so far, which a large forest repeats in many rules."""
+        return {}
+
+    def _levels(self, condition: Condition) -> str:
         c, covariate = condition.covariate, self.covariates[condition.covariate]
-        if condition.levels is not None:
-            everyone = range(len(covariate.labels) + self.had_missing[c])
-            others = [level for level in everyone if level not in condition.levels]
-            negated = len(condition.levels) > max(4, len(others))
-            labels = [
-                str(self.label(c, level)) for level in (others if negated else condition.levels)
-            ]
-            if len(labels) == 1:
-                return f"{covariate.name} {'!=' if negated else '='} {labels[0]}"
-            return f"{covariate.name} {'not in' if negated else 'in'} {{{', '.join(labels)}}}"
-        low, high = (
-            self.label(c, bound) if np.isfinite(bound) else None
-            for bound in (condition.low, condition.high)
-        )
-        text = f"{low} < {covariate.name} <= {high}"
-        if low is None or high is None:
-            text = f"{covariate.name} <= {high}" if low is None else f"{covariate.name} > {low}"
-        numbers = covariate.labels if covariate.kind == "numeric" else range(len(covariate.labels))
-        inside = [number for number in numbers if condition.low < number <= condition.high]
+        inside = condition.levels or ()
+        every_level = range(len(covariate.labels) + self.had_missing[c])
+        outside = [level for level in every_level if level not in inside]
+        negated = len(inside) > max(4, len(outside))
+        labels = [str(self.label(c, level)) for level in (outside if negated else inside)]
+        if len(labels) == 1:
+            return f"{covariate.name} {'!=' if negated else '='} {labels[0]}"
+        return f"{covariate.name} {'not in' if negated else 'in'} {{{', '.join(labels)}}}"
+
+    def _range(self, condition: Condition) -> str:
+        c, low, high = condition.covariate, condition.low, condition.high
+        covariate = self.covariates[c]
+        known = covariate.labels if covariate.kind == "numeric" else range(len(covariate.labels))
+        inside = [number for number in known if low < number <= high]
         if len(inside) == 1:
             text = f"{covariate.name} = {self.label(c, inside[0])}"
+        elif np.isinf(low):
+            text = f"{covariate.name} <= {self.label(c, high)}"
+        elif np.isinf(high):
+            text = f"{covariate.name} > {self.label(c, low)}"
+        else:
+            text = f"{self.label(c, low)} < {covariate.name} <= {self.label(c, high)}"
         return f"({text} or missing)" if condition.missing else text
 
 
-def _object_to_levels(covariate: Covariate, given: pd.Series, unknown: pd.Series) -> None:
+def _object_to_new_levels(covariate: Covariate, given: pd.Series, numbers: Floats) -> None:
     """A file that codes a covariate differently would put everyone in the wrong subgroups."""
+    if not covariate.labels:
+        return
+    known = np.isin(numbers, covariate.labels) if covariate.kind == "numeric" else numbers >= 0
+    unknown = given.notna() & ~known
+    if not unknown.any():
+        return
     found = (
         f"Covariate {covariate.name!r} has a level that the forest never saw, such as "
         f"{plain(given[unknown].iloc[0])!r}, in {unknown.sum():,} row(s)."

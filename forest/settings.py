@@ -9,6 +9,17 @@ from lvmodels.estimation.penalty import ModePriors
 from lvmodels.model import Model
 from lvmodels.stability.focus import Parameters
 
+_LEAST = {"n_trees": 1, "min_leaf": 10, "n_drawn": 1, "seed": 0}
+_INSTEAD_OF_A_COUNT = {"min_leaf": (None,), "n_drawn": (None, "auto"), "seed": (None,)}
+_RANGES = {
+    "subsample": (0.05, 1),
+    "alpha": (1e-300, 1),
+    "trim": (0, 0.49),
+    "rmsea": (0, 1),
+    "confidence": (0, 1),
+    "size_power": (0, 10),
+}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -119,18 +130,14 @@ class Settings:
             raise ModelError("The marker's scale allows no anchors or std_lv; use scale='aligned'.")
 
     def _check_numbers(self) -> None:
-        for name, least in (("n_trees", 1), ("min_leaf", 10), ("n_drawn", 1), ("seed", 0)):
+        for name, least in _LEAST.items():
             value = getattr(self, name)
-            if (value is None and name != "n_trees") or (name, value) == ("n_drawn", "auto"):
-                continue
-            if not isinstance(value, Integral) or int(value) < least:
+            is_count = isinstance(value, Integral) and int(value) >= least
+            if not is_count and value not in _INSTEAD_OF_A_COUNT.get(name, ()):
                 raise ModelError(
                     f"{name} must be a whole number of at least {least}, not {value!r}."
                 )
-        ranges = {"subsample": (0.05, 1), "alpha": (1e-300, 1), "trim": (0, 0.49)}
-        for name, (low, high) in (
-            ranges | {"rmsea": (0, 1), "confidence": (0, 1), "size_power": (0, 10)}
-        ).items():
+        for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if not isinstance(value, Real) or not low <= float(value) <= high:
                 raise ModelError(f"{name} must be between {low:.2f} and {high}, not {value!r}.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from forest.averaging import ROOT
+from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError, suggestion
 
 if TYPE_CHECKING:
@@ -31,10 +32,12 @@ def importance(grown: "GrownForest") -> pd.DataFrame:
 
 def drivers(grown: "GrownForest") -> pd.DataFrame:
     """See `GrownForest.drivers`."""
-    splits = grown.splits.assign(
-        driver=[list(split.cut.drivers) for split in grown.trees.splits],
-        evidence=lambda table: table["gain"] * table["n_trees"],
-    )
+    names = grown.space.names
+    rows = [
+        (names[split.cut.left.covariate], split.cut.drivers, split.cut.gain * len(split.trees))
+        for split in grown.trees.splits
+    ]
+    splits = pd.DataFrame(rows, columns=["covariate", "driver", "evidence"])
     totals = splits.groupby("covariate")["evidence"].sum()
     named = splits.explode("driver").groupby(["covariate", "driver"])["evidence"].sum()
     table = named.div(totals, level="covariate").unstack(fill_value=0.0)
@@ -45,36 +48,49 @@ def partial_dependence(
     grown: "GrownForest", covariate: str, data: pd.DataFrame | None
 ) -> pd.DataFrame:
     """See `GrownForest.partial_dependence`."""
-    space, ensemble, layout = grown.space, grown.ensemble, grown.root.problem.layout
+    space, layout = grown.space, grown.root.problem.layout
     if covariate not in space.names:
         raise ModelError(
             f"{covariate!r} is not a covariate of this forest.{suggestion(covariate, space.names)}"
         )
     c, numbers = space.names.index(covariate), grown.people(data)[0].numbers
-    values = np.unique(numbers[c][~np.isnan(numbers[c])])
-    if len(values) > _MOST_GRID_VALUES and space.covariates[c].kind != "nominal":
-        shares = np.linspace(0.025, 0.975, _MOST_GRID_VALUES)
-        values = np.unique(np.nanquantile(numbers[c], shares, method="nearest"))
-    numbers = numbers[:, :: 1 + numbers.shape[1] // _MOST_PEOPLE].copy()
-    leaves = [leaf for tier in ensemble.tiers for leaf in tier]
-    estimates = {leaf: layout.read(ensemble.calibration(leaf).groups) for leaf in [*leaves, ROOT]}
-    means = []
-    for value in values:
-        numbers[c] = value
-        people = {
-            leaf: len(rows) * len(grown.trees.leaves[leaf].trees)
-            for leaf, rows in grown.trees.members(leaves, numbers)
-        }
-        people = people or {ROOT: 1}
-        means.append(np.average([estimates[leaf] for leaf in people], 0, list(people.values())))
+    values = _grid(numbers[c], space.covariates[c].kind == "nominal")
+    weights = _leaf_weights(grown, numbers[:, :: 1 + numbers.shape[1] // _MOST_PEOPLE], c, values)
+    estimates = [layout.read(grown.ensemble.calibration(leaf).groups) for leaf in weights]
+    shares = np.array(list(weights.values())) / sum(weights.values())
     index = pd.Index([space.label(c, value) for value in values], name=covariate)
-    table = pd.DataFrame(means, index, [row.name for row in layout.table])
+    table = pd.DataFrame(shares.T @ np.array(estimates), index, [row.name for row in layout.table])
     shown = [
-        row.group == 0
-        and (row.free >= 0 or row.op == "=~" or row.lhs in layout.factors or row.op == "|")
+        row.group == 0 and (row.free >= 0 or row.op in ("=~", "|") or row.lhs in layout.factors)
         for row in layout.table
     ]
     return table.loc[:, shown]
+
+
+def _grid(numbers: Floats, is_nominal: bool) -> Floats:
+    """A covariate's values, or some of its quantiles if it has many."""
+    values = np.unique(numbers[~np.isnan(numbers)])
+    if is_nominal or len(values) <= _MOST_GRID_VALUES:
+        return values
+    shares = np.linspace(0.025, 0.975, _MOST_GRID_VALUES)
+    return np.unique(np.nanquantile(numbers, shares, method="nearest"))
+
+
+def _leaf_weights(
+    grown: "GrownForest", numbers: Floats, c: int, values: Floats
+) -> dict[int, Floats]:
+    """By leaf, its people times its trees if everyone had each of these values of covariate c."""
+    trees, weights = grown.trees, {}
+    fitted = [leaf for tier in grown.ensemble.tiers for leaf in tier]
+    for i, rows in trees.members(fitted, numbers, ignored=c):
+        leaf = trees.leaves[i]
+        weights[i] = np.full(len(values), len(rows) * len(leaf.trees), float)
+        for condition in trees.nodes[leaf.node].rule:
+            if condition.covariate == c:
+                weights[i] *= condition.holds(values)
+    in_no_leaf = sum(weights.values(), np.zeros(len(values))) == 0
+    weights[ROOT] = 1.0 * in_no_leaf
+    return {leaf: own for leaf, own in weights.items() if own.any()}
 
 
 def coverage(grown: "GrownForest", data: pd.DataFrame | None) -> pd.Series:

@@ -1,5 +1,7 @@
 """The first paper's follow-up analyses of a forest's scores: its Tables 7 and 8."""
 
+from collections import defaultdict
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +10,8 @@ from scipy.special import ndtr
 
 from forest.analysis.independence import Features, dhsic
 from forest.averaging import ROOT
-from lvmodels.arrays import Floats
+from forest.rules import CovariateSpace
+from lvmodels.arrays import Floats, Ints
 from lvmodels.data.responses import sum_by
 
 if TYPE_CHECKING:
@@ -52,48 +55,40 @@ def regressions(grown: "GrownForest") -> pd.DataFrame:
     """See `GrownForest.regressions`."""
     people, space, method = grown.people()[0], grown.space, grown.settings.method
     responses = grown.root.problem.responses
+    single = grown.ensemble.calibration(ROOT)
     outcomes = {
-        "single": grown.ensemble.calibration(ROOT).score_values(
-            people.values, people.group, method, None
-        )[0],
+        "single": single.score_values(people.values, people.group, method, None)[0],
         "forest": grown.ensemble.average(people, method, None)[0],
     }
-    rows: dict[tuple[str, str, str], dict[str, float]] = {}
-    for f, factor in enumerate(grown.settings.model.factors):
-        for c, (covariate, numbers) in enumerate(
-            zip(space.covariates, people.numbers, strict=True)
-        ):
-            for name, scores in outcomes.items():
-                used = np.isfinite(scores[:, f] + numbers) & (responses.weights > 0)
-                levels = np.unique(numbers[used])
-                if len(levels) < 2:
-                    continue
-                terms, design = (
-                    ["slope"],
-                    numbers[used, None] / (_YEAR if covariate.kind == "date" else 1),
-                )
-                if covariate.kind == "nominal":
-                    terms = [
-                        f"{space.label(c, level)} vs {space.label(c, levels[0])}"
-                        for level in levels[1:]
-                    ]
-                    design = 1.0 * (numbers[used, None] == levels[1:])
-                cluster = None if responses.cluster is None else responses.cluster[used]
-                found = _least_squares(design, scores[used, f], responses.weights[used], cluster)
-                for term, estimate, error in zip(terms, *found, strict=True):
-                    rows.setdefault((factor, covariate.name, term), {}).update(
-                        {
-                            name: estimate,
-                            f"{name}_se": error,
-                            f"{name}_pvalue": 2 * ndtr(-abs(estimate / error)),
-                        }
-                    )
+    rows: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
+    for (f, factor), (c, covariate), (name, scores) in product(
+        enumerate(grown.settings.model.factors), enumerate(space.names), outcomes.items()
+    ):
+        used = np.isfinite(scores[:, f] + people.numbers[c]) & (responses.weights > 0)
+        terms, design = _design(space, c, people.numbers[c, used])
+        if not terms:
+            continue
+        cluster = None if responses.cluster is None else responses.cluster[used]
+        found = _least_squares(design, scores[used, f], responses.weights[used], cluster)
+        for term, estimate, error in zip(terms, *found, strict=True):
+            pvalue = 2 * ndtr(-abs(estimate / error))
+            columns = {name: estimate, f"{name}_se": error, f"{name}_pvalue": pvalue}
+            rows[factor, covariate, term] |= columns
     index = pd.MultiIndex.from_tuples(rows, names=["factor", "covariate", "term"])
     return pd.DataFrame(list(rows.values()), index)
 
 
+def _design(space: CovariateSpace, c: int, numbers: Floats) -> tuple[list[str], Floats]:
+    """The names and columns of covariate c's terms; no names if it is constant."""
+    kind, levels = space.covariates[c].kind, np.unique(numbers)
+    if kind == "nominal":
+        terms = [f"{space.label(c, level)} vs {space.label(c, levels[0])}" for level in levels[1:]]
+        return terms, 1.0 * (numbers[:, None] == levels[1:])
+    return ["slope"] if len(levels) > 1 else [], numbers[:, None] / (_YEAR if kind == "date" else 1)
+
+
 def _least_squares(
-    design: Floats, outcome: Floats, weights: Floats, cluster: np.ndarray | None
+    design: Floats, outcome: Floats, weights: Floats, cluster: Ints | None
 ) -> tuple[Floats, Floats]:
     """Coefficients beside an intercept, with sandwich standard errors."""
     design = design - np.average(design, 0, weights)

@@ -30,14 +30,8 @@ class Features(NamedTuple):
         rows, distinct = pd.factorize(values, sort=True)
         if is_nominal or len(distinct) < 2:
             return cls(np.eye(len(distinct)), rows)
-        ordered, landmarks = np.repeat(distinct, np.bincount(rows)), distinct
-        if len(distinct) > _LANDMARKS:
-            shares = np.linspace(0, 1, _LANDMARKS // 2)
-            evenly = np.linspace(distinct[0], distinct[-1], len(shares))
-            landmarks = np.concatenate([np.quantile(ordered, shares), evenly])
-        some = ordered[:: 1 + len(values) // _MOST_FOR_BANDWIDTH, None]
-        # The median is 0 under heavy ties.
-        width = np.median(np.sort(pdist(some, "sqeuclidean"))) or 2 * values.var()
+        ordered = np.repeat(distinct, np.bincount(rows))
+        landmarks, width = _landmarks(ordered, distinct), _bandwidth(ordered)
 
         def kernel(points: Floats) -> Floats:
             return np.exp(-((points[:, None] - landmarks) ** 2) / width)
@@ -65,6 +59,22 @@ def dhsic(first: Features, second: Features) -> tuple[float, float]:
     statistic, df = ((b.T @ (joint @ a)) ** 2).sum(), square**3 / cube**2
     deviation = ((n - 1) * statistic - mean) / np.sqrt(square)
     return float(statistic), float(chdtrc(df, max(df + deviation * np.sqrt(df), 0.0)))
+
+
+def _landmarks(ordered: Floats, distinct: Floats) -> Floats:
+    """Points whose kernels span everyone's: half where people are, and half evenly spaced."""
+    if len(distinct) <= _LANDMARKS:
+        return distinct
+    shares = np.linspace(0, 1, _LANDMARKS // 2)
+    evenly = np.linspace(distinct[0], distinct[-1], len(shares))
+    return np.concatenate([np.quantile(ordered, shares), evenly])
+
+
+def _bandwidth(ordered: Floats) -> float:
+    """The median squared distance between people, or the mean where ties make that 0."""
+    some = ordered[:: 1 + len(ordered) // _MOST_FOR_BANDWIDTH, None]
+    squares = np.sort(pdist(some, "sqeuclidean"))  # np.median alone is slow among many ties
+    return float(np.median(squares) or 2 * ordered.var())
 
 
 def _centred(features: Features) -> tuple[Floats, Floats]:

@@ -1,13 +1,15 @@
 """Pictures of a forest."""
 
 import textwrap
-from typing import TYPE_CHECKING
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from forest.records import REASONS
+from forest.rules import Rule
 from lvmodels.analysis.style import COLOURS, GREY, Plot, colour, legend, literal, panels
 from lvmodels.errors import ModelError
 
@@ -17,65 +19,69 @@ if TYPE_CHECKING:
 _MOST_BARS = 20
 
 
+class _Box(NamedTuple):
+    depth: int
+    row: float
+    text: str
+    shade: str
+
+
 def tree(grown: "GrownForest", number: int) -> Figure:
     """See `GrownForest.plot_tree`."""
     if number not in range(grown.settings.n_trees):
         raise ModelError(f"The trees are numbered 0 to {grown.settings.n_trees - 1}, not {number}.")
-    splits = {split.node: split for split in grown.trees.splits if number in split.trees}
-    fits = {leaf.node: leaf.fit for leaf in grown.trees.leaves}
-    boxes: list[tuple[float, float, str, str]] = []
-    edges: list[tuple[int, float, float]] = []
-    leaf_rows = iter(range(len(splits) + 1))
-
-    def place(node: int, depth: int, title: str) -> float:
-        text = f"{textwrap.fill(title, 26, max_lines=2)}\nn = {grown.trees.nodes[node].n:,}"
-        if split := splits.get(node):
-            sides = zip(split.children, (split.cut.left, split.cut.right), strict=True)
-            below = [
-                place(child, depth + 1, grown.space.describe((side,))) for child, side in sides
-            ]
-            row, shade = float(np.mean(below)), "white"
-            edges.extend((depth, row, child) for child in below)
-            if split.cut.drivers:
-                text += "\n" + textwrap.fill(
-                    f"differs in {', '.join(split.cut.drivers)}", 30, max_lines=2
-                )
-        else:
-            fit, row = fits[node], next(leaf_rows)
-            text += f", RMSEA {fit.test.rmsea:.3f}" if fit.test else ""
-            text += "\n" + textwrap.fill(REASONS.get(fit.verdict, "relevant"), 30)
-            shade = "#cdeee3" if fit.verdict == "relevant" else "#eceef1"
-        boxes.append((depth, row, text, shade))
-        return row
-
-    place(0, 0, "everyone")
-    n_columns, n_rows = 1 + max(box[0] for box in boxes), len(splits) + 1
+    boxes, edges = _arrange(grown, number)
+    n_columns, n_rows = 1 + max(box.depth for box in boxes), 1 + max(box.row for box in boxes)
     figure = Plot((2.3 * n_columns, 0.85 * n_rows + 0.2))
     ax = figure.add_axes((0, 0, 1, 1), xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.4, -0.6))
     ax.axis("off")
-    for depth, row, child in edges:
-        ax.plot(
-            [depth, depth + 0.5, depth + 0.5, depth + 1],
-            [row, row, child, child],
-            color=GREY,
-            lw=0.9,
-        )
-    for x, y, text, shade in boxes:
+    for parent, child in edges:
+        bend = parent.depth + 0.5
+        rows = [parent.row, parent.row, child.row, child.row]
+        ax.plot([parent.depth, bend, bend, child.depth], rows, color=GREY, lw=0.9)
+    for depth, row, text, shade in boxes:
         frame = {"boxstyle": "round,pad=0.4", "facecolor": shade, "edgecolor": GREY}
-        ax.text(x, y, literal(text), ha="center", va="center", fontsize=8, bbox=frame)
+        ax.text(depth, row, literal(text), ha="center", va="center", fontsize=8, bbox=frame)
     return figure
+
+
+def _arrange(grown: "GrownForest", number: int) -> tuple[list[_Box], list[tuple[_Box, _Box]]]:
+    """A tree's boxes and edges. Each leaf has a row, and a split sits between its children."""
+    splits = {split.node: split for split in grown.trees.splits if number in split.trees}
+    fits = {leaf.node: leaf.fit for leaf in grown.trees.leaves}
+    boxes: list[_Box] = []
+    edges: list[tuple[_Box, _Box]] = []
+    leaf_rows = count()
+
+    def place(node: int, depth: int, rule: Rule) -> _Box:
+        title = textwrap.fill(grown.space.describe(rule), 26, max_lines=2)
+        text = f"{title}\nn = {grown.trees.nodes[node].n:,}"
+        if split := splits.get(node):
+            left = place(split.children[0], depth + 1, (split.cut.left,))
+            right = place(split.children[1], depth + 1, (split.cut.right,))
+            if drivers := ", ".join(split.cut.drivers):
+                text += "\n" + textwrap.fill(f"differs in {drivers}", 30, max_lines=2)
+            box = _Box(depth, (left.row + right.row) / 2, text, "white")
+            edges.extend([(box, left), (box, right)])
+        else:
+            fit = fits[node]
+            text += f", RMSEA {fit.test.rmsea:.3f}" if fit.test else ""
+            text += "\n" + textwrap.fill(REASONS.get(fit.verdict, "relevant"), 30)
+            shade = "#cdeee3" if fit.verdict == "relevant" else "#eceef1"
+            box = _Box(depth, next(leaf_rows), text, shade)
+        boxes.append(box)
+        return box
+
+    place(0, 0, ())
+    return boxes, edges
 
 
 def importance(table: pd.DataFrame) -> Figure:
     """Bars of `GrownForest.importance`."""
     shown = table["importance"].head(_MOST_BARS)[::-1]
     figure, (ax,) = panels(1, (4.2, 0.7 + 0.28 * len(shown)))
-    ax.barh(
-        range(len(shown)),
-        shown,
-        color=COLOURS[0],
-        tick_label=[literal(name) for name in shown.index],
-    )
+    labels = [literal(name) for name in shown.index]
+    ax.barh(range(len(shown)), shown, color=COLOURS[0], tick_label=labels)
     ax.set(xlabel="Share of the instability that splits removed", xlim=(0, None))
     return figure
 
@@ -83,9 +89,8 @@ def importance(table: pd.DataFrame) -> Figure:
 def coverage(shares: pd.Series) -> Figure:
     """A step curve of `GrownForest.coverage`."""
     figure, (ax,) = panels(1, (4.2, 2.8))
-    ax.step(
-        shares.index, 100 * shares, where="post", color=COLOURS[0], marker="o" * (len(shares) == 1)
-    )
+    marker = "o" if len(shares) == 1 else ""
+    ax.step(shares.index, 100 * shares, where="post", color=COLOURS[0], marker=marker)
     ax.set(xlabel="Trees", ylabel="People in a relevant subgroup (%)", ylim=(-2, 102))
     return figure
 

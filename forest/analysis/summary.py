@@ -1,6 +1,5 @@
 """A forest in words and small tables: the pieces, and the text that joins them."""
 
-import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,12 +7,14 @@ import pandas as pd
 
 from forest.averaging import ROOT
 from forest.records import REASONS
+from forest.settings import Settings
 from lvmodels.analysis import summary as of_fit
 
 if TYPE_CHECKING:
     from forest.grown import GrownForest
 
 _SHOWN = 10
+_TESTED = {"all": "all parameters", "items": "item parameters, net of the trait"}
 
 
 def overview(grown: "GrownForest") -> pd.Series:
@@ -22,19 +23,14 @@ def overview(grown: "GrownForest") -> pd.Series:
     single = grown.ensemble.calibration(ROOT)
     scores, _, counts = grown.ensemble.average(people, method, None)
     scored = ~np.isnan(scores).all(axis=1)
+    under_one_prior = grown.ensemble.average(people, method, single.shared_prior("fixed"))[0]
     with np.errstate(invalid="ignore"):  # ML scores may be infinite
-        moved = np.abs(
-            grown.ensemble.average(people, method, single.shared_prior("fixed"))[0] - scores
-        )
-    moved = pd.DataFrame(moved / np.sqrt(single.distributions[0].cov.diagonal())).stack()
-    naive = (
-        single.score_values(people.values, people.group, method, None)[0]
-        if grown.root.admissible
-        else scores * np.nan
-    )
-    agreement = (
-        pd.DataFrame(scores).replace([np.inf, -np.inf], np.nan).corrwith(pd.DataFrame(naive))
-    )
+        in_sds = (under_one_prior - scores) / np.sqrt(single.distributions[0].cov.diagonal())
+    moved, agreement = pd.Series(np.abs(in_sds).ravel()), np.nan
+    if grown.root.admissible:
+        by_single = single.score_values(people.values, people.group, method, None)[0]
+        finite = pd.DataFrame(scores).where(np.isfinite(scores))
+        agreement = finite.corrwith(pd.DataFrame(by_single)).min()
     return pd.Series(
         {
             "relevant": (counts > 0).sum(),
@@ -43,7 +39,7 @@ def overview(grown: "GrownForest") -> pd.Series:
             "no_answers": (~people.answered).sum(),
             "prior_shift_mean": moved.mean(),
             "prior_shift_largest": moved.max(),
-            "correlation_with_single": agreement.min(),
+            "correlation_with_single": agreement,
         },
         dtype=float,
     )
@@ -61,31 +57,12 @@ def headline(grown: "GrownForest") -> str:
 def facts(grown: "GrownForest") -> pd.Series:
     """What was done and found, as a phrase per topic."""
     settings, numbers, single = grown.settings, grown.overview, of_fit.facts(grown.root)
-    tested = (
-        settings.parameters
-        if isinstance(settings.parameters, str)
-        else ", ".join(settings.parameters)
-    )
-    tested = {"all": "all parameters", "items": "item parameters, net of the trait"}.get(
-        tested, tested
-    )
-    checks = f"stable along every covariate and RMSEA at most {settings.rmsea:g}"
-    checks += f", with confidence {settings.confidence:g}" * bool(
-        settings.confidence and grown.leaves["confidence"].count()
-    )
-    size = "at least" if settings.subsample == 1 else "about, or above,"
-    found = {
-        topic: single[topic]
-        for topic in ("Estimator", "Rows", "Design", "Groups")
-        if topic in single
-    }
-    found |= {
+    shared = ("Estimator", "Rows", "Design", "Groups")
+    found = {topic: single[topic] for topic in shared if topic in single} | {
         "Single model": "; ".join(single[topic] for topic in ("Test", "Fit") if topic in single),
         "Forest": f"{headline(grown)} (seed {settings.seed})",
-        "Splits": f"on {tested}, into leaves of {size} {settings.min_leaf}",
-        "Relevant": checks
-        if settings.check_leaves
-        else "every leaf with estimates; none was checked",
+        "Splits": _splitting(settings),
+        "Relevant": _checks(grown),
         "Rejected": ", ".join(f"{n:,} for {why}" for why, n in rejections(grown).items()) or "none",
         "Scored": _shares(numbers),
         "Scale": " ".join(grown.link.describe()),
@@ -137,15 +114,35 @@ def summary(grown: "GrownForest") -> of_fit.Text:
         "Covariates": of_fit.printed(covariate_table(grown).reset_index()),
         title: of_fit.printed(shown.reset_index()),
     }
-    parts = (f"{title}\n{textwrap.indent(body, '  ')}" for title, body in sections.items())
-    return of_fit.Text("\n\n".join([of_fit.aligned(facts(grown)), *parts]))
+    return of_fit.document(facts(grown), sections)
+
+
+def _splitting(settings: Settings) -> str:
+    chosen = settings.parameters
+    tested = _TESTED.get(chosen, chosen) if isinstance(chosen, str) else ", ".join(chosen)
+    size = "at least" if settings.subsample == 1 else "about, or above,"
+    return f"on {tested}, into leaves of {size} {settings.min_leaf}"
+
+
+def _checks(grown: "GrownForest") -> str:
+    settings = grown.settings
+    if not settings.check_leaves:
+        return "every leaf with estimates; none was checked"
+    text = f"stable along every covariate and RMSEA at most {settings.rmsea:g}"
+    if settings.confidence and grown.leaves["confidence"].count():
+        text += f", with confidence {settings.confidence:g}"
+    return text
 
 
 def _shares(numbers: pd.Series) -> str:
     answered = numbers[["relevant", "fallback", "unscored"]].sum()
     phrases = {"relevant": "in a relevant subgroup", "fallback": "by the fallback"}
-    phrases |= {"unscored": "not at all"} if numbers["unscored"] else {}
+    if numbers["unscored"]:
+        phrases["unscored"] = "not at all"
     text = ", ".join(
-        f"{numbers[k]:,.0f} ({numbers[k] / answered:.1%}) {how}" for k, how in phrases.items()
+        f"{numbers[basis]:,.0f} ({numbers[basis] / answered:.1%}) {how}"
+        for basis, how in phrases.items()
     )
-    return text + f"; {numbers['no_answers']:,.0f} gave no answer" * bool(numbers["no_answers"])
+    if numbers["no_answers"]:
+        text += f"; {numbers['no_answers']:,.0f} gave no answer"
+    return text

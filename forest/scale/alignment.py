@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Mask
 
 _ROUNDS = 25
 _OUTLYING = 9.0  # the squared distance, in standard errors, at which an indicator's weight is 1/4
@@ -22,9 +22,7 @@ class Indicators(NamedTuple):
     variances: Floats
 
 
-def align(
-    own: Indicators, weights: Floats, usable: np.ndarray, robust: bool
-) -> tuple[Floats, Floats]:
+def align(own: Indicators, weights: Floats, usable: Mask, robust: bool) -> tuple[Floats, Floats]:
     """Each leaf's shift and scale to a consensus, which starts at the first one's values.
 
     Only `usable` indicators steer. If `robust`, one that differs between leaves in general loses
@@ -41,10 +39,8 @@ def align(
         consensus = consensus + _average(residuals, trust * weights[:, None])
         shift, scale = _least_squares(own, consensus, trust * usable, shift, scale)
         if robust:
-            known = np.isfinite(own.variances)
-            excess = (_moved(own, shift, scale) - consensus) ** 2 - np.where(
-                known, own.variances, 0
-            )
+            noise = np.where(np.isfinite(own.variances), own.variances, 0)
+            excess = (_moved(own, shift, scale) - consensus) ** 2 - noise
             spread = _average(excess, weights[:, None] / own.variances).clip(0)
     return shift, scale
 
@@ -90,24 +86,16 @@ def _best_single_anchor(
 ) -> tuple[Floats, Floats]:
     """Try each indicator as a leaf's only anchor, and keep the one that most others agree with."""
     loadings, locations = own.values
-    shift, scale, least = (
-        np.zeros(len(loadings)),
-        np.ones(len(loadings)),
-        np.full(len(loadings), np.inf),
-    )
-    for j in range(loadings.shape[1]):
+    n_leaves, n_indicators = loadings.shape
+    shift, scale, least = np.zeros(n_leaves), np.ones(n_leaves), np.full(n_leaves, np.inf)
+    for j in range(n_indicators):
         with np.errstate(all="ignore"):
-            trial = (
-                (locations[:, j] - reference[1, j]) / loadings[:, j],
-                reference[0, j] / loadings[:, j],
-            )
-            loss = np.log1p((_moved(own, *trial) - reference[:, None]) ** 2 * precision).sum(
-                axis=(0, 2)
-            )
-        better = (loss < least) & (precision[0, :, j] > 0) & (trial[1] != 0)
-        shift[better], scale[better], least[better] = (
-            trial[0][better],
-            trial[1][better],
-            loss[better],
-        )
+            own_shift = (locations[:, j] - reference[1, j]) / loadings[:, j]
+            own_scale = reference[0, j] / loadings[:, j]
+            gaps = _moved(own, own_shift, own_scale) - reference[:, None]
+            loss = np.log1p(gaps**2 * precision).sum(axis=(0, 2))
+        better = (loss < least) & (precision[0, :, j] > 0) & (own_scale != 0)
+        shift = np.where(better, own_shift, shift)
+        scale = np.where(better, own_scale, scale)
+        least = np.where(better, loss, least)
     return shift, scale

@@ -39,12 +39,11 @@ class Estimates:
         #: The reference group's, whose items stand for every group's.
         self.each = [root.calibration.groups[0], *(groups[0] for groups in own)]
         self.stacked = Matrices(*map(np.array, zip(*self.each, strict=True)))
-        counts = np.hstack([answers.sum(axis=1), np.tile(sizes[:, None], len(layout.factors))])
-        whole = np.r_[
-            root.problem.sample.observed.sum(axis=0),
-            [len(root.problem.sample)] * len(layout.factors),
-        ]
-        self.counts = np.vstack([whole, counts])
+        sample = root.problem.sample
+        of_items = np.vstack([sample.observed.sum(axis=0), answers.sum(axis=1)])
+        of_factors = np.tile(np.append(len(sample), sizes)[:, None], len(layout.factors))
+        #: How many people inform each indicator.
+        self.counts = np.hstack([of_items, of_factors])
         self.shares, self.noise = _precision(layout.items, self.each[0], normals[0])
 
     def summaries(self, f: int, names: Sequence[str], shifts: Floats, scales: Floats) -> Indicators:
@@ -59,7 +58,11 @@ class Estimates:
         locations = np.hstack([of_items, (shifts - m.factor_means) / scales])[:, at]
         loadings = np.hstack([m.loadings[:, :, f] / unit, m.paths[:, :, f] / scales])[:, at]
         values = np.array([loadings * self.sds[:, [f]], locations - loadings * self.means[:, [f]]])
-        noise = self.noise[at]
+        return Indicators(values, self._variances(values, at))
+
+    def _variances(self, values: Floats, at: list[int]) -> Floats:
+        """Rough sampling variances of the indicators at these places, plus what is tolerated."""
+        layout, noise = self.layout, self.noise[at]
         # An estimate's noise is its item's own, plus what it inherits from the factor's estimate.
         per_person = 1.5 * noise + values[0, 0] ** 2 * np.array([[1.0], [0.25]])
         # An ordinal item's unit is its residual SD, which is uncertain if it outweighs the others.
@@ -69,7 +72,7 @@ class Estimates:
         of_unit = 2 * is_ordinal * values**2 * ((1 + dominance) ** 2 - 1)
         with np.errstate(divide="ignore"):
             variances = (per_person[:, None] + of_unit) / (self.counts[:, at] * (values[0] != 0))
-        return Indicators(values, variances + _TOLERATED**2 * noise)
+        return variances + _TOLERATED**2 * noise
 
 
 def _precision(items: Items, m: Matrices, whole: Normal) -> tuple[Floats, Floats]:

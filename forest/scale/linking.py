@@ -12,7 +12,7 @@ from forest.records import Leaf, LeafFit
 from forest.scale.alignment import agreement_pvalues, align
 from forest.scale.indicators import Estimates
 from forest.settings import Settings
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Mask
 from lvmodels.errors import ModelError, require_choice
 from lvmodels.fit import Fit
 from lvmodels.graphs.structure import implied_moments
@@ -20,6 +20,7 @@ from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
 _AGREEING = 0.01  # the p-value below which an indicator counts as differing between leaves
+_BY_AGREEMENT = ("aligned", "anchored")  # the other methods take the scale that the model sets
 
 
 @dataclass(frozen=True)
@@ -57,33 +58,40 @@ class Link:
 def link(settings: Settings, root: Fit, leaves: Sequence[Leaf], sizes: Floats) -> Link:
     """Link every leaf that has estimates; `sizes` are the leaves' numbers of people."""
     layout = root.problem.layout
-    fitted = np.flatnonzero([leaf.fit.theta is not None for leaf in leaves])
-    kept = [leaf for leaf in leaves if leaf.fit.theta is not None]
-    found = Estimates(root, kept, sizes[fitted]) if kept else None
-    weights = np.array([0, *(len(leaf.trees) for leaf in kept)], np.float64)
-    shape = 1 + len(leaves), len(layout.factors)  # the root comes first, with no weight
-    shifts, scales, places, rows = np.zeros(shape), np.ones(shape), np.r_[0, 1 + fitted], []
-    if found and settings.scale == "marker":
-        scales[places] = [marker_unit(layout, m) for m in found.each]
+    fitted = [i for i, leaf in enumerate(leaves) if leaf.fit.theta is not None]
+    estimates = Estimates(root, [leaves[i] for i in fitted], sizes[fitted]) if fitted else None
+    # As in `Estimates`, the root comes first. It has no weight.
+    weights = np.array([0, *(len(leaves[i].trees) for i in fitted)], np.float64)
+    shifts = np.zeros((len(weights), len(layout.factors)))
+    scales, rows = np.ones_like(shifts), []
+    if estimates and settings.scale == "marker":
+        scales[:] = [marker_unit(layout, m) for m in estimates.each]
     for f, factor in enumerate(layout.factors):
         names = _comparable_indicators(settings, root, f)
         method, steering = _method(settings, layout, f, names)
         pvalues = np.ones(len(names))
-        if found:
-            own = found.summaries(f, names, shifts[places], scales[places])
-            means, sds = found.means[:, f], found.sds[:, f]
-            shift, scale = -means / sds, scales[places, f] / sds
-            if method in ("aligned", "anchored"):
-                shift, scale = align(own, weights, steering, method == "aligned")
-                # Measured from the root, so that people whom it scores share the leaves' scale.
-                scales[places, f] = sds * scale / (sds[0] * scale[0])
-                origin = means[0] + sds[0] * shift[0]
-                shifts[places, f] = means + sds * shift - origin * scales[places, f]
+        if estimates:
+            own = estimates.summaries(f, names, shifts, scales)
+            means, sds = estimates.means[:, f], estimates.sds[:, f]
+            if method in _BY_AGREEMENT:
+                shift, scale = align(own, weights, steering, robust=method == "aligned")
+                shifts[:, f], scales[:, f] = _relative_to_root(means + sds * shift, sds * scale)
+            else:
+                shift, scale = -means / sds, scales[:, f] / sds
             pvalues = agreement_pvalues(own, shift, scale, weights / settings.n_trees)
         supports = pvalues >= _AGREEING if method == "aligned" else steering
         rows += [(factor, *row, method) for row in zip(names, pvalues, supports, strict=True)]
-    columns = ["factor", "indicator", "pvalue", "supports", "method"]
-    return Link(shifts[1:], scales[1:], pd.DataFrame(rows, columns=columns))
+    table = pd.DataFrame(rows, columns=["factor", "indicator", "pvalue", "supports", "method"])
+    shape = len(leaves), len(layout.factors)
+    linked = Link(np.zeros(shape), np.ones(shape), table)
+    linked.shifts[fitted], linked.scales[fitted] = shifts[1:], scales[1:]
+    return linked
+
+
+def _relative_to_root(shifts: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    """The same link with the root unmoved, so that people whom it scores share the scale."""
+    scales = scales / scales[0]
+    return shifts - shifts[0] * scales, scales
 
 
 def reject_unlinkable(settings: Settings, root: Fit, leaves: Sequence[Leaf]) -> None:
@@ -96,7 +104,7 @@ def reject_unlinkable(settings: Settings, root: Fit, leaves: Sequence[Leaf]) -> 
         if not items:
             continue
         at = [layout.position[name] for name in items]
-        enough = any if method in ("aligned", "anchored") else all
+        enough = any if method in _BY_AGREEMENT else all
         for leaf in leaves:
             if leaf.fit.answers is not None and not enough(leaf.fit.answers.any(axis=0)[at]):
                 leaf.fit = LeafFit("unlinked", f"too few of {', '.join(items)} were answered")
@@ -127,7 +135,7 @@ def check_anchors(settings: Settings, layout: Layout) -> None:
             raise ModelError(f"anchors has no item of the factor {factor!r}; name one for each.")
 
 
-def _method(settings: Settings, layout: Layout, f: int, names: list[str]) -> tuple[str, np.ndarray]:
+def _method(settings: Settings, layout: Layout, f: int, names: list[str]) -> tuple[str, Mask]:
     """How a factor is linked, and which of its indicators steer."""
     unit, origin = layout.unit_anchors.get((0, f)), layout.origin_anchors.get((0, f))
     if settings.scale == "marker":

@@ -30,8 +30,8 @@ class Text(str):
 
 def summary(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> Text:
     """Everything below, then the parameter table; see `Fit.summary`."""
+    opening = facts(fit, method, prior)
     sections = {
-        "": aligned(facts(fit, method, prior)),
         "Items": printed(item_table(fit.calibration).reset_index()),
         "Direction": aligned(directions(fit.calibration)),
     }
@@ -39,11 +39,7 @@ def summary(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> Text:
         note = textwrap.fill(group_note(fit, method, prior), 96)
         sections["Groups"] = f"{printed(group_table(fit, method, prior).reset_index())}\n{note}"
     sections["Parameters"] = printed(parameter_table(fit))
-    parts = (
-        f"{title}\n{textwrap.indent(body, '  ')}" if title else body
-        for title, body in sections.items()
-    )
-    return Text("\n\n".join(parts))
+    return document(opening, sections)
 
 
 def headline(fit: "Fit") -> str:
@@ -69,11 +65,7 @@ def facts(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> pd.Series:
         named = " and ".join(f"{kind} from {name!r}" for kind, name in design.items() if name)
         found["Design"] = f"{named}; standard errors and tests allow for them"
     if codebook.group is not None:
-        equal = ", ".join(fit.model.equal_across_groups) or "nothing"
-        partial = ", ".join(fit.model.group_partial)
-        found["Groups"] = f"{codebook.n_groups} by {codebook.group!r}, with reference "
-        found["Groups"] += f"{codebook.group_labels[0]!r}; equal across groups: {equal}"
-        found["Groups"] += f"; except {partial}" if partial else ""
+        found["Groups"] = _grouping(fit)
     found["Test"] = "none: the model has no degrees of freedom"
     if m["df"] > 0:
         name = f"scaled {m.name}" if any(design.values()) and fit.estimator == "ml" else m.name
@@ -156,7 +148,7 @@ def group_note(fit: "Fit", method: str = "eap", prior: Prior = "fixed") -> str:
             "their means and scores cannot be compared with it."
         )
     shrunk = method in ("eap", "map") and prior != "group"
-    reason = ": a common prior shrinks the differences between mean scores" * shrunk
+    reason = ": a common prior shrinks the differences between mean scores" if shrunk else ""
     return f"Compare groups by their latent means{reason}. Fixed values have an error of 0."
 
 
@@ -167,10 +159,10 @@ def parameter_table(fit: "Fit") -> pd.DataFrame:
     """
     table, layout = fit.parameters, fit.problem.layout
     table = table.assign(tie=[row.free for row in layout.table])
-    convention = ((table["op"] == "~1") & (table["est"] == 0)) | (
-        (table["op"] == "~~") & (table["est"] == 1) & table["lhs"].isin(fit.model.ordinal_items)
-    )
-    table = table[table["free"] | ~convention]
+    zero_intercept = (table["op"] == "~1") & (table["est"] == 0)
+    of_ordinal_item = table["lhs"].isin(fit.model.ordinal_items)
+    unit_residual = (table["op"] == "~~") & (table["est"] == 1) & of_ordinal_item
+    table = table[table["free"] | ~(zero_intercept | unit_residual)]
     same = ["lhs", "op", "rhs", "tie", "est"]
     everywhere = table.groupby(same)["op"].transform("size") == layout.n_groups
     shown = pd.DataFrame(
@@ -184,8 +176,11 @@ def parameter_table(fit: "Fit") -> pd.DataFrame:
         }
     )
     shown = pd.concat([shown[everywhere & ~table.duplicated(same)], shown[~everywhere]])
-    idle = ["group"] * (layout.n_groups == 1) + ["label"] * (not any(shown["label"]))
-    return shown.drop(columns=idle).reset_index(drop=True)
+    if layout.n_groups == 1:
+        del shown["group"]
+    if not any(shown["label"]):
+        del shown["label"]
+    return shown.reset_index(drop=True)
 
 
 def _signs(calibration: Calibration) -> pd.DataFrame:
@@ -196,18 +191,27 @@ def _signs(calibration: Calibration) -> pd.DataFrame:
     return pd.DataFrame(first, [*calibration.codebook.names, *factors], factors)
 
 
+def _grouping(fit: "Fit") -> str:
+    codebook, partial = fit.problem.codebook, fit.model.group_partial
+    equal = ", ".join(fit.model.equal_across_groups) or "nothing"
+    text = (
+        f"{codebook.n_groups} by {codebook.group!r}, with reference "
+        f"{codebook.group_labels[0]!r}; equal across groups: {equal}"
+    )
+    return f"{text}; except {', '.join(partial)}" if partial else text
+
+
 def _rows(fit: "Fit") -> str:
     problem, used = fit.problem, int(fit.measures["n"])
     if not problem.has_data:
         return f"{used:,} used; the rows were not saved"
-    incomplete = int((~problem.sample.observed.all(axis=1)).sum())
-    left_out = len(problem.data) - used
-    reason = "no answers or no weight" if problem.weights else "no answers"
-    return (
-        f"{used:,} of {len(problem.data):,} used"
-        + f", {incomplete:,} of them incomplete" * (incomplete > 0)
-        + f"; {left_out:,} had {reason}" * (left_out > 0)
-    )
+    text = f"{used:,} of {len(problem.data):,} used"
+    if incomplete := int((~problem.sample.observed.all(axis=1)).sum()):
+        text += f", {incomplete:,} of them incomplete"
+    if left_out := len(problem.data) - used:
+        reason = "no answers or no weight" if problem.weights else "no answers"
+        text += f"; {left_out:,} had {reason}"
+    return text
 
 
 def _scoring(fit: "Fit", method: str, prior: Prior) -> str:
@@ -229,11 +233,19 @@ def _scoring(fit: "Fit", method: str, prior: Prior) -> str:
     return f"{text}; reliability " + ", ".join(f"{f} {r:.2f}" for f, r in reliability.items())
 
 
+def document(phrases: pd.Series, sections: dict[str, str]) -> Text:
+    """The phrases, then each section indented under its title."""
+    parts = (f"{title}\n{textwrap.indent(body, '  ')}" for title, body in sections.items())
+    return Text("\n\n".join([aligned(phrases), *parts]))
+
+
 def counted(count: int, noun: str) -> str:
+    """Such as "1 tree" or "2 trees"."""
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def aligned(phrases: pd.Series) -> str:
+    """Topics on the left, and their phrases wrapped beside them."""
     width = max(map(len, phrases.index)) + 2
     return "\n".join(
         textwrap.fill(text, 96, initial_indent=topic.ljust(width), subsequent_indent=" " * width)
