@@ -78,11 +78,9 @@ class Fit:
     def status(self) -> str:
         """Convergence and admissibility in words."""
         search = "The fit converged" if self.converged else "The fit did not converge"
-        return (
-            f"{search}; it is inadmissible: {'; '.join(self.defects)}."
-            if self.defects
-            else f"{search}."
-        )
+        if self.admissible:
+            return f"{search}."
+        return f"{search}; it is inadmissible: {'; '.join(self.defects)}."
 
     @cached_property
     def calibration(self) -> Calibration:

@@ -81,10 +81,12 @@ class Model:
         for option in ("ordered", "group_equal", "group_partial"):
             value = getattr(self, option)
             if value is not None and not isinstance(value, bool):
-                object.__setattr__(
-                    self, option, (value,) if isinstance(value, str) else tuple(value)
-                )
+                names = (value,) if isinstance(value, str) else tuple(value)
+                object.__setattr__(self, option, names)
         object.__setattr__(self, "structure", Structure.of(parse(self.syntax)))
+        self._check_options()
+
+    def _check_options(self) -> None:
         require_choice("link", self.link, ("probit", "logit"))
         for name in self.ordinal_items:
             if name not in self.items:
@@ -98,7 +100,7 @@ class Model:
             raise ModelError("reference, group_equal and group_partial need group=.")
         if self.group in (*self.items, *self.factors):
             raise ModelError(f"{self.group!r} cannot be both the group and part of the model.")
-        self._invariance()
+        self._invariance()  # refuses a wrong group_equal or group_partial
 
     @property
     def items(self) -> tuple[str, ...]:
@@ -187,21 +189,15 @@ class Model:
         codebook = Codebook.learn(
             data, self.items, self.ordinal_items, self.link, self.group, self.reference
         )
-        for item, categories in codebook.categories.items():
-            if self.binary and len(categories) > 2:
-                raise DataError(
-                    f"Item {item!r} has the answers {categories}, but the two-parameter logistic "
-                    "model needs binary items. Use lv.grm for graded ones."
-                )
+        if self.binary:
+            _refuse_graded_items(codebook)
         layout = self.layout(codebook)
         unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
-        if unlinked and any(codebook.unasked):
-            all_asked = replace(codebook, unasked=[[]] * codebook.n_groups)
-            if not unlinked_groups(self.layout(all_asked), all_asked):
-                raise DataError(
-                    f"No chain of shared, invariant items links {unlinked} to the reference group "
-                    f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
-                )
+        if unlinked and any(codebook.unasked) and self._would_link_if_all_were_asked(codebook):
+            raise DataError(
+                f"No chain of shared, invariant items links {unlinked} to the reference group "
+                f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
+            )
         responses = codebook.encode(data, weights, cluster)
         _refuse_degenerate_groups(codebook, responses)
         kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
@@ -255,8 +251,21 @@ class Model:
             return "ordinal items beside a single indicator with no residual variance"
         return ""
 
+    def _would_link_if_all_were_asked(self, codebook: Codebook) -> bool:
+        all_asked = replace(codebook, unasked=[[]] * codebook.n_groups)
+        return not unlinked_groups(self.layout(all_asked), all_asked)
+
     def _invariance(self) -> Invariance:
         return Invariance.of(self.structure, self.equal_across_groups, self.group_partial)
+
+
+def _refuse_graded_items(codebook: Codebook) -> None:
+    for item, categories in codebook.categories.items():
+        if len(categories) > 2:
+            raise DataError(
+                f"Item {item!r} has the answers {categories}, but the two-parameter logistic "
+                "model needs binary items. Use lv.grm for graded ones."
+            )
 
 
 def _refuse_degenerate_groups(codebook: Codebook, responses: Responses) -> None:

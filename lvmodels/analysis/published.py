@@ -65,9 +65,15 @@ def from_item_parameters(
     p, items = len(names), codebook.items
     thresholds = np.where(items.has_cut, scaling * cuts[:, : items.n_cuts], 0.0)
     matrices = Matrices(
-        scaling * slopes, np.zeros((1, 1)), np.eye(1), np.zeros(1),
-        np.eye(p), np.ones(p), np.zeros(p), thresholds,
-    )  # fmt: skip
+        loadings=scaling * slopes,
+        paths=np.zeros((1, 1)),
+        factor_cov=np.eye(1),
+        factor_means=np.zeros(1),
+        residual_cov=np.eye(p),
+        residual_var=np.ones(p),
+        intercepts=np.zeros(p),
+        thresholds=thresholds,
+    )
     return Calibration(codebook, (factor,), [matrices], np.ones(1))
 
 
@@ -104,7 +110,8 @@ def _numbers(table: pd.DataFrame, stems: str) -> Floats:
     matches = (re.fullmatch(rf"(?:{stems})[_ ]?(\d*)", name) for name in table.columns)
     given = table[[m[0] for m in sorted(filter(None, matches), key=lambda m: int(m[1] or 0))]]
     numbers = given.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
-    for row, column in np.argwhere(~np.isfinite(numbers) & given.notna().to_numpy(bool)):
+    if (bad := ~np.isfinite(numbers) & given.notna().to_numpy(bool)).any():
+        row, column = np.argwhere(bad)[0]
         raise DataError(
             f"Item {table.index[row]!r} has {given.columns[column]} = "
             f"{plain(given.iat[row, column])!r}, which is not a finite number."

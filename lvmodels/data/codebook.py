@@ -142,8 +142,8 @@ def _are_words(categories: list[Any]) -> bool:
 def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]:
     """An ordinal item's categories, or a numeric item's lowest and highest answer."""
     series = column(data, name, "an item")
-    declared = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-    declared = declared and name not in data.attrs.get("codes", {})
+    has_order = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
+    declared = has_order and name not in data.attrs.get("codes", {})  # by the user, not a file
     if ordinal and declared:
         found = levels(series)
     else:

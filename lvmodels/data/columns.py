@@ -99,6 +99,7 @@ def _stray_error(item: str, value: float) -> DataError:
 
 
 def _stray_code(distinct: Floats, ordinal: bool) -> float | None:
+    """The first of a few values that are negative codes, or that a wide gap sets apart."""
     if len(distinct) < 3:
         return None
     negative = distinct[distinct < 0]
@@ -112,7 +113,7 @@ def _stray_code(distinct: Floats, ordinal: bool) -> float | None:
         for outer, rest in ((below, above), (above, below)):
             if len(rest) < 2 or len(outer) > max(len(rest), 3):
                 continue
-            beyond = gaps[cut] / np.ptp(rest)
+            beyond = gaps[cut] / np.ptp(rest)  # the gap, in ranges of the other answers
             if _are_codes(outer) and np.abs(outer).min() >= 66 and beyond >= 1:
                 return float(outer[0])
             if is_scale and (beyond >= 3 or _is_off_scale(outer, rest, ordinal)):

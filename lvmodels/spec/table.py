@@ -55,16 +55,7 @@ def build_table(
         for g in range(n_groups)
         for key in keys
     ]
-    by_group = {k for k, s in structure.statements.items() if any(len(v) > 1 for v in s.modifiers)}
-    equal = {
-        key for key in keys if invariance.ties(key, parameter_class(key, structure))
-    } - by_group
-    ties = DisjointSet(range(len(rows)))
-    for i, row in enumerate(rows):
-        if row.label:
-            _tie(ties, i, row.label)
-        if n_groups > 1 and row.key in equal:
-            _tie(ties, i, row.key)
+    ties = _ties(rows, _equal_across_groups(structure, invariance, keys))
     fixed = [(i, row.value) for i, row in enumerate(rows) if row.value is not None]
     values = _tied_values(ties, [*fixed, *_apply_equalities(ties, structure, rows)], rows)
     informed = {ties[i] for i, row in enumerate(rows) if defaults.asked(row.subject, row.group)}
@@ -125,8 +116,7 @@ class _Defaults:
 
     def _marker(self, factor: str, group: int) -> str | None:
         names = self.structure.indicators[factor]
-        shared = self._shares_unit(factor)
-        if shared and group:
+        if group and self._shares_unit(factor):
             return None  # tied to the reference group's marker, or freed by `group_partial`
         return next((name for name in names if self.asked(name, group)), None)
 
@@ -148,13 +138,15 @@ class _Defaults:
 
 
 def _check_names(structure: Structure, invariance: Invariance, keys: list[Key]) -> None:
-    for key in sorted({*structure.statements, *invariance.partial} - set(keys)):
-        reason = "is not a parameter of this model"
-        if key[1] == "|":
-            count = sum(k[:2] == key[:2] for k in keys)
-            reason = f"does not exist: {key[0]!r} has {count} thresholds"
-            reason += "" if count else ", as it is not declared ordered"
-        raise ModelError(f"'{Statement(*key)}' {reason}.")
+    unknown = {*structure.statements, *invariance.partial} - set(keys)
+    if not unknown:
+        return
+    key, reason = min(unknown), "is not a parameter of this model"
+    if key[1] == "|":
+        count = sum(known[:2] == key[:2] for known in keys)
+        reason = f"does not exist: {key[0]!r} has {count} thresholds"
+        reason += "" if count else ", as it is not declared ordered"
+    raise ModelError(f"'{Statement(*key)}' {reason}.")
 
 
 def _modified(row: Parameter, structure: Structure, n_groups: int) -> Parameter:
@@ -175,9 +167,26 @@ def _modified(row: Parameter, structure: Structure, n_groups: int) -> Parameter:
     return replace(row, start=own(statement.start)) if statement.start else row
 
 
-def _tie(ties: DisjointSet, row: int, name: Hashable) -> None:
-    ties.add(name)
-    ties.merge(row, name)
+def _equal_across_groups(structure: Structure, invariance: Invariance, keys: list[Key]) -> set[Key]:
+    """A parameter with a modifier per group, as in `c(a, b)*x`, is left to those modifiers."""
+    by_group = {
+        key
+        for key, statement in structure.statements.items()
+        if any(len(values) > 1 for values in statement.modifiers)
+    }
+    return {key for key in keys if invariance.ties(key, parameter_class(key, structure))} - by_group
+
+
+def _ties(rows: list[Parameter], equal: set[Key]) -> DisjointSet:
+    """Sets of rows that are one parameter, each with the labels and keys that tie them."""
+    labels = {row.label for row in rows if row.label}
+    ties = DisjointSet([*range(len(rows)), *labels, *equal])
+    for i, row in enumerate(rows):
+        if row.label:
+            ties.merge(i, row.label)
+        if row.key in equal:
+            ties.merge(i, row.key)
+    return ties
 
 
 def _apply_equalities(
