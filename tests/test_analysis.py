@@ -204,6 +204,15 @@ def test_a_rare_category_that_a_small_group_happens_to_miss_is_not_dif(estimator
     assert_allclose(backwards["statistic"], table["statistic"], rtol=1e-3)
 
 
+@pytest.mark.parametrize("estimator", ["ml", "wlsmv"])
+def test_dif_holds_its_level_on_random_halves_of_answers_that_misfit(estimator):
+    data, rng = lv.datasets.bfi(), np.random.default_rng(0)
+    model = lv.grm(["N1", "N2", "N3", "N4", "N5"], link="probit", group="half")
+    halves = (data.assign(half=rng.integers(2, size=len(data))) for _ in range(120))
+    tests = pd.concat(model.fit(half, estimator).dif(alpha=1e-9) for half in halves)
+    assert (tests["statistic"] / tests["df"]).mean() == pytest.approx(1, abs=0.08)  # 3 SEs
+
+
 def test_dif_corrects_for_the_number_of_items():
     model, data = survey([], n=200)
     fit = model.fit(data)

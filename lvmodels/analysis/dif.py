@@ -25,7 +25,8 @@ from lvmodels.spec.matrices import Matrices
 if TYPE_CHECKING:
     from lvmodels.fit import Fit
 
-ADJUSTMENTS = ("holm", "bonferroni", "fdr", "none")
+_TOLERANCE = 1e-4  # of refits; a score test corrects for what they leave to gain
+_ADJUSTMENTS = ("holm", "bonferroni", "fdr", "none")
 _POINTS, _POINT_WEIGHTS = np.polynomial.hermite_e.hermegauss(61)
 
 
@@ -37,10 +38,10 @@ def dif(fit: "Fit", anchors: Sequence[str] | None, adjust: str, alpha: float) ->
         suspects, solution, tests = _purify(problem, fit.solution, adjust, alpha)
     else:
         suspects, tests = _suspects(problem, anchors), {}
-        solution = _refit(problem, suspects)
+        solution = _refit(problem, suspects, fit.solution)
     for item in suspects:
         others = [other for other in suspects if other != item]
-        tied = _refit(problem, others) if others else fit.solution
+        tied = _refit(problem, others, solution) if others else fit.solution
         for name, test in score_tests(problem, tied, [item]).items():
             tests[name] = replace(test, groups=solution.groups)
     rows = {
@@ -53,13 +54,13 @@ def dif(fit: "Fit", anchors: Sequence[str] | None, adjust: str, alpha: float) ->
     table.insert(3, "pvalue_adjusted", _adjusted(table["pvalue"].to_numpy(float), adjust))
     table = table.reindex(pd.Index(names, name="item"))
     table.insert(4, "flagged", table["pvalue_adjusted"] < alpha)
-    shared = untie(problem, problem.layout, names)[1]
+    shared = untie(problem, problem.layout, names).added
     table.insert(5, "anchor", [item in shared and item not in suspects for item in names])
     return table
 
 
 def _require_testable(fit: "Fit", adjust: str, alpha: float) -> None:
-    require_choice("adjust", adjust, ADJUSTMENTS)
+    require_choice("adjust", adjust, _ADJUSTMENTS)
     if not 0 < alpha < 1:
         raise ModelError(f"alpha must be between 0 and 1, not {alpha}.")
     if fit.problem.codebook.n_groups < 2:
@@ -79,14 +80,15 @@ def _require_testable(fit: "Fit", adjust: str, alpha: float) -> None:
 
 
 def _suspects(problem: Problem, anchors: Sequence[str]) -> list[str]:
-    anchors, names = [anchors] if isinstance(anchors, str) else anchors, problem.codebook.names
+    anchors = [anchors] if isinstance(anchors, str) else list(anchors)
+    names = problem.codebook.names
     for anchor in anchors:
         require_choice("Each anchor", anchor, names)
     suspects = [item for item in names if item not in anchors]
     if not suspects:
         raise ModelError("Every item is an anchor, so none is left to test.")
     if not _stays_linked(problem, suspects):
-        raise ModelError(f"The anchors {list(anchors)} do not link every group on every factor.")
+        raise ModelError(f"The anchors {anchors} do not link every group on every factor.")
     return suspects
 
 
@@ -109,15 +111,17 @@ def _purify(
         if worst is None or len(suspects) + 2 > len(rest):
             return suspects, solution, tests
         suspects.append(worst)
-        solution = _refit(problem, suspects)
+        solution = _refit(problem, suspects, solution)
 
 
 def _stays_linked(problem: Problem, freed: Collection[str]) -> bool:
-    return not unlinked_groups(untie(problem, problem.layout, freed)[0], problem.codebook)
+    return not unlinked_groups(untie(problem, problem.layout, freed).layout, problem.codebook)
 
 
-def _refit(problem: Problem, freed: Sequence[str]) -> Solution:
-    solution = solve(untie(problem, problem.layout, freed)[0], problem.sample, problem.estimator)
+def _refit(problem: Problem, freed: Sequence[str], near: Solution) -> Solution:
+    layout = untie(problem, problem.layout, freed).layout
+    start = layout.project(near.groups)
+    solution = solve(layout, problem.sample, problem.estimator, start=start, tolerance=_TOLERANCE)
     if not solution.converged:
         message = f"The fit with {', '.join(freed)} freed did not converge; its DIF tests may err."
         warnings.warn(message, FitWarning, stacklevel=4)
