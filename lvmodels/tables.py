@@ -7,9 +7,9 @@ import pandas as pd
 
 from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
-from lvmodels.estimation.base import correlations
 from lvmodels.estimation.solve import Solution
 from lvmodels.graphs.structure import factor_moments, implied_moments
+from lvmodels.linalg import correlations
 from lvmodels.problem import Problem
 from lvmodels.spec.matrices import Matrices
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import lvmodels as lv
-from lvmodels.estimation.base import column_basis
+from lvmodels.linalg import column_basis
 from lvmodels.stability import pvalues, scan
 from simulations import designs
 

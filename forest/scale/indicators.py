@@ -87,7 +87,7 @@ def _precision(items: Items, m: Matrices, whole: Normal) -> tuple[Floats, Floats
     squares = cuts**2 / (items.link_sd[:, None] ** 2 + slopes**2)
     density = np.exp(-0.5 * squares.clip(max=50)) * items.has_cut
     noise = np.abs(m.residual_var) + 0.05 * explained
-    if items.ordinal.any():
+    if items.any_ordinal:
         table = cell_table(items, slopes, cuts, ndtri(np.linspace(0.025, 0.975, 20))[None])
         noise = np.where(
             items.ordinal, 1 / information_and_skew(items, table)[0].mean(axis=1), noise

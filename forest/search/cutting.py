@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,42 +14,55 @@ from lvmodels.stability.scan import division_statistic
 _MOST_LEVELS_ENUMERATED = 10
 
 
+class Sides(NamedTuple):
+    """The conditions on a covariate that divide a node, and which of its people meet the first."""
+
+    left: Condition
+    right: Condition
+    goes_left: Mask
+
+
 def divide(
     process: Process, space: CovariateSpace, c: int, cut_after: int, min_size: int
-) -> tuple[Condition, Condition, Mask] | None:
-    """The two sides' conditions and who goes left; None if no division leaves both big enough."""
-    ranked = process.covariates
-    ranks, values = ranked.ranks[c].take(process.rows), ranked.values[c]
+) -> Sides | None:
+    """The best division along covariate c; None if none leaves both sides big enough."""
     if space.covariates[c].kind == "nominal":
-        present, sizes, totals = process.level_totals(c)
-        chosen = _best_partition(sizes, totals, min_size)
-        if chosen is None:
-            return None
-        # Levels that this node lacks follow its larger side, so that new people have a leaf.
-        on_left = np.full(len(space.covariates[c].labels) + 1, 2 * sizes @ chosen >= len(ranks))
-        on_left[values[present].astype(int)] = chosen
-        known = np.arange(len(on_left) - 1 + space.had_missing[c])
-        left, right = (tuple(known[on_left[known] == side].tolist()) for side in (True, False))
-        goes_left = on_left[values.astype(int)].take(ranks)
-        return Condition(c, levels=left), Condition(c, levels=right), goes_left
-    bound, goes_left = (
-        _roundest(*values[cut_after : cut_after + 2]),
-        ranks <= cut_after,
-    )  # missing is rank -1
-    missing_left = missing_right = False
-    if space.had_missing[c]:
-        without = goes_left & (ranks >= 0)
-        missing_left = space.typical[c] <= bound
-        if (ranks < 0).any():
-            missing_left = division_statistic(process.z, goes_left) > division_statistic(
-                process.z, without
-            )
-        goes_left, missing_right = goes_left if missing_left else without, not missing_left
-    return (
-        Condition(c, high=bound, missing=missing_left),
-        Condition(c, low=bound, missing=missing_right),
-        goes_left,
+        return _by_levels(process, space, c, min_size)
+    return _by_bound(process, space, c, cut_after)
+
+
+def _by_levels(process: Process, space: CovariateSpace, c: int, min_size: int) -> Sides | None:
+    present, sizes, totals = process.level_totals(c)
+    chosen = _best_partition(sizes, totals, min_size)
+    if chosen is None:
+        return None
+    level_of_rank = process.covariates.values[c].astype(int)
+    # Levels that this node lacks follow its larger side, so that new people have a leaf.
+    is_larger = 2 * sizes @ chosen >= len(process.rows)
+    on_left = np.full(len(space.covariates[c].labels) + space.had_missing[c], is_larger)
+    on_left[level_of_rank[present]] = chosen
+    left, right = (
+        Condition(c, levels=tuple(side.nonzero()[0].tolist())) for side in (on_left, ~on_left)
     )
+    return Sides(left, right, on_left[level_of_rank].take(process.ranks(c)))
+
+
+def _by_bound(process: Process, space: CovariateSpace, c: int, cut_after: int) -> Sides:
+    ranks = process.ranks(c)
+    bound = _roundest(*process.covariates.values[c][cut_after : cut_after + 2].tolist())
+    left, right = Condition(c, high=bound), Condition(c, low=bound)
+    with_missing = ranks <= cut_after  # their rank is -1
+    if not space.had_missing[c]:
+        return Sides(left, right, with_missing)
+    without = with_missing & (ranks >= 0)
+    if (ranks < 0).any():
+        z = process.z
+        missing_go_left = division_statistic(z, with_missing) > division_statistic(z, without)
+    else:
+        missing_go_left = space.typical[c] <= bound
+    if missing_go_left:
+        return Sides(left._replace(missing=True), right, with_missing)
+    return Sides(left, right._replace(missing=True), without)
 
 
 def _best_partition(sizes: Floats, totals: Floats, min_size: int) -> Mask | None:
@@ -77,4 +91,4 @@ def _roundest(low: float, high: float) -> float:
         bound = math.ceil(low * 10**digits) / 10**digits
         if low <= bound < high:
             return bound
-    return float(low)
+    return low

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from forest.records import Leaf, LeafFit, Node, Split, Trees
 from forest.rules import Condition, Rule, narrowed
+from forest.search.drawing import luck
 from forest.search.nodes import Division, Grower, Outcome, Visit
 from lvmodels.arrays import Floats, Ints
 from lvmodels.estimation.solve import Solution
@@ -40,26 +41,30 @@ def grow(grower: Grower, numbers: Floats, rows: Ints, root: tuple[Solution, Solu
     with bar, workers, threadpool_limits(1):
         growth = _Growth(grower, numbers, rows.astype(np.int32), bar)
         while growth.frontier:
-            level, visits = growth.next_level()
-            outcomes = _outcomes(grower, visits, workers, root if growth.depth == 1 else None)
+            level = growth.next_level()
+            visits, sizes = map(growth.visit, level), [len(p.search_rows) for p in level]
+            outcomes = _outcomes(grower, visits, sizes, workers, None if growth.depth else root)
             for pending, outcome in zip(level, outcomes, strict=True):
                 growth.record(pending, outcome)
     return growth.finished()
 
 
 def _outcomes(
-    grower: Grower, visits: list[Visit], workers: Parallel, root: tuple[Solution, Solution] | None
+    grower: Grower,
+    visits: Iterator[Visit],
+    sizes: list[int],
+    workers: Parallel,
+    root: tuple[Solution, Solution] | None,
 ) -> Iterator[Outcome]:
-    work = np.cumsum([len(visit.search_rows) for visit in visits])
+    """In order. Workers get runs of visits with about equal numbers of rows."""
+    yield grower.visit(next(visits), root)  # what this compiles, the workers load from the cache
     n_workers = effective_n_jobs(grower.settings.n_jobs)
-    task_of = (work - 1) // max(work[-1] // (n_workers * _TASKS_PER_WORKER), _ROWS_PER_TASK)
-    if n_workers == 1 or task_of[0] == task_of[-1]:
+    task_size = max(sum(sizes) // (n_workers * _TASKS_PER_WORKER), _ROWS_PER_TASK)
+    _, runs = np.unique(np.cumsum(sizes[1:]) // task_size, return_counts=True)
+    if n_workers == 1 or len(runs) < 2:
         yield from (grower.visit(visit, root) for visit in visits)
         return
-    yield grower.visit(visits[0], root)  # what this compiles, the workers load from the cache
-    ends = [1, *(np.flatnonzero(np.diff(task_of[1:])) + 2), len(visits)]
-    tasks = (delayed(grower.visit_all)(visits[a:b]) for a, b in pairwise(ends))
-    for outcomes in workers(tasks):
+    for outcomes in workers(delayed(grower.visit_all)(list(islice(visits, n))) for n in runs):
         yield from outcomes
 
 
@@ -67,7 +72,8 @@ class _Growth:
     """The bookkeeping. Its order is fixed, so the forest does not depend on the workers."""
 
     def __init__(self, grower: Grower, numbers: Floats, rows: Ints, bar: tqdm) -> None:
-        self.settings, self.numbers, self.bar, self.depth = grower.settings, numbers, bar, 0
+        self.settings, self.numbers, self.bar, self.depth = grower.settings, numbers, bar, -1
+        self.rng = np.random.default_rng(self.settings.seed)
         self.found = Trees([Node((), len(rows))])
         self.node_of: dict[Rule, int] = {(): 0}
         self.ended: dict[int, list[Ints]] = {}
@@ -78,23 +84,18 @@ class _Growth:
         if self.settings.subsample == 1:
             self._queue(0, rows, rows, trees)
             return
-        rng, size = np.random.default_rng(self.settings.seed), self.settings.subsample * len(rows)
+        size = round(self.settings.subsample * len(rows))
         for tree in trees[:, None]:
-            self._queue(0, rows, np.sort(rng.choice(rows, round(size), replace=False)), tree)
+            self._queue(0, rows, np.sort(self.rng.choice(rows, size, replace=False)), tree)
 
-    def next_level(self) -> tuple[list[_Pending], list[Visit]]:
+    def next_level(self) -> list[_Pending]:
         level, self.frontier, self.depth = list(self.frontier.values()), {}, self.depth + 1
-        seed = self.settings.seed or 0
-        return level, [
-            Visit(
-                np.concatenate(p.trees),
-                p.rows,
-                p.search_rows,
-                self.depth - 1,
-                (seed, self.depth, i),
-            )
-            for i, p in enumerate(level)
-        ]
+        return level
+
+    def visit(self, pending: _Pending) -> Visit:
+        trees = np.concatenate(pending.trees)
+        own_luck = luck(self.settings, len(trees), self.rng)
+        return Visit(trees, pending.rows, pending.search_rows, self.depth, own_luck)
 
     def record(self, pending: _Pending, outcome: Outcome) -> None:
         for division in outcome.divisions:

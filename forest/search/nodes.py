@@ -1,6 +1,7 @@
 """The work done at one node: fit, test, split, or check it as a leaf."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forest.records import Cut, LeafFit
-from forest.rules import Condition, CovariateSpace
+from forest.rules import CovariateSpace
 from forest.search import cutting
 from forest.search.drawing import NO_WINNER, Draw
 from forest.search.drivers import Drivers
@@ -18,9 +19,9 @@ from lvmodels.data.covariates import RankedCovariates
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.estimation.penalty import Penalty
-from lvmodels.estimation.solve import ROUGH, Solution, solve
+from lvmodels.estimation.solve import Solution, rough_tolerance, solve
 from lvmodels.spec.layout import Layout
-from lvmodels.stability.focus import Focus, centred
+from lvmodels.stability.focus import Focus
 from lvmodels.stability.process import Process
 from lvmodels.stability.scan import division_statistic
 
@@ -37,7 +38,15 @@ class Fitter:
     estimator: str
     penalty: Penalty | None
 
-    def __call__(self, rows: Ints, start: Floats | None, tolerance: float) -> Solution:
+    def roughly(self, rows: Ints) -> Solution:
+        """A fit that is good enough to test and split on."""
+        return self._fit(rows, None, rough_tolerance(self.layout))
+
+    def finely(self, rows: Ints, start: Floats | None = None) -> Solution:
+        """A fit that is good enough to report."""
+        return self._fit(rows, start, _FINE)
+
+    def _fit(self, rows: Ints, start: Floats | None, tolerance: float) -> Solution:
         responses = self.responses.take(rows)
         solution = solve(
             self.layout, responses, self.estimator, self.penalty, start, tolerance, _MOST_STEPS
@@ -50,14 +59,14 @@ class Fitter:
 class Visit(NamedTuple):
     """Some trees at a node. They search on `search_rows`, which may be a subsample of `rows`.
 
-    With no trees, the node is only checked as a leaf.
+    With no trees, the node is only checked as a leaf. `luck` is their random numbers.
     """
 
     trees: Ints
     rows: Ints
     search_rows: Ints
     depth: int
-    seed: tuple[int, ...]
+    luck: Floats
 
 
 class Division(NamedTuple):
@@ -98,7 +107,7 @@ class Grower:
         is_whole = len(visit.search_rows) == len(visit.rows)
         known = known if is_whole else None
         try:
-            solution = known[0] if known else self.search(visit.search_rows, None, ROUGH)
+            solution = known[0] if known else self.search.roughly(visit.search_rows)
             node = _Node(self, visit.search_rows, solution)
             divisions, ended = node.divide(visit)
             is_leaf = is_whole and (len(ended) or not len(visit.trees))
@@ -120,31 +129,26 @@ class _Node:
             self.settings.trim,
             self.settings.small_sample,
         )
-        self.everything = np.arange(len(grower.ranked.tests))
 
     def divide(self, visit: Visit) -> tuple[list[Division], Ints]:
         """Each tree's division, and the trees that found none."""
         trees, min_size = visit.trees, math.ceil(self.grower.min_leaf * self.settings.subsample)
         if not len(trees) or len(self.rows) < 2 * min_size:
             return [], trees
-        draw = Draw(self.settings, len(trees), visit.depth, visit.seed)
-        log_p, cut_after = np.full(len(self.everything), np.nan), np.zeros_like(self.everything)
-        tested = draw.to_test()
-        log_p[tested], cut_after[tested] = self.process.quick_tests(tested, min_size)
-        log_p[~(log_p < self._log_level(draw.n_tests(log_p)))] = np.inf
-        sides: dict[int, tuple[Condition, Condition, Mask] | None] = {}
+        draw, space = Draw(self.settings, visit.depth, visit.luck), self.grower.space
+        log_p, cut_after = self.process.quick_tests(draw.to_test(), min_size)
+        log_level = self._log_level(draw.n_tests(log_p))
+        sides: dict[int, cutting.Sides | None] = {}
         while True:
-            winners = draw.winners(log_p)
+            winners = draw.winners(log_p, log_level)
             chosen = sorted(set(winners.tolist()) - {NO_WINNER})
             for c in set(chosen) - set(sides):
-                sides[c] = cutting.divide(
-                    self.process, self.grower.space, c, cut_after[c], min_size
-                )
+                sides[c] = cutting.divide(self.process, space, c, cut_after[c], min_size)
             if not (too_uneven := [c for c in chosen if sides[c] is None]):
                 break
-            log_p[too_uneven] = np.inf
+            log_p[too_uneven] = np.inf  # their trees choose again
         divisions = [
-            self._division(*side, log_p[c], trees[winners == c])
+            self._division(side, log_p[c], trees[winners == c])
             for c in chosen
             if (side := sides[c])
         ]
@@ -173,20 +177,20 @@ class _Node:
     def _final_fit(self, is_candidate: bool) -> Solution:
         final = self.grower.final
         if final is not self.grower.search:
-            return final(self.rows, None, _FINE)
-        return final(self.rows, self.solution.point.theta, _FINE) if is_candidate else self.solution
+            return final.finely(self.rows)
+        return final.finely(self.rows, self.solution.point.theta) if is_candidate else self.solution
 
     def _stability(self) -> LeafFit:
         if not self.process.is_testable:
             return LeafFit("untested", "too few people for so many parameters")
         # The leaf's own test tries every usual cut, not just those that would leave two leaves.
-        enough = self._log_level(len(self.everything))
-        log_p = self.process.quick_tests(self.everything, enough=enough)[0]
-        tested = np.isfinite(log_p)
-        if not tested.any():
+        everything = np.arange(len(self.settings.covariates))
+        enough = self._log_level(len(everything))
+        log_p, _ = self.process.quick_tests(everything, enough=enough)
+        worst = int(np.fmin(log_p, np.inf).argmin())
+        if math.isnan(log_p[worst]):
             return LeafFit("relevant", pvalue=1.0)  # every covariate is constant here
-        worst = int(np.nanargmin(log_p))
-        level = enough if log_p[worst] < enough else self._log_level(tested.sum())
+        level = enough if log_p[worst] < enough else self._log_level(np.isfinite(log_p).sum())
         pvalue = min(math.exp(log_p[worst] - level) * self.settings.alpha, 1.0)
         if log_p[worst] < level:
             return LeafFit("unstable", self.grower.space.covariates[worst].name, pvalue=pvalue)
@@ -195,16 +199,13 @@ class _Node:
     def _log_level(self, n_tests: int) -> float:
         return math.log(self.settings.alpha / (max(n_tests, 1) if self.settings.bonferroni else 1))
 
-    def _division(
-        self, left: Condition, right: Condition, goes_left: Mask, log_p: float, trees: Ints
-    ) -> Division:
-        z, drivers = self.process.z, self.grower.drivers
+    def _division(self, sides: cutting.Sides, log_p: float, trees: Ints) -> Division:
+        z, (left, right, goes_left) = self.process.z, sides
         gain = max(division_statistic(z, goes_left) - z.shape[1], 0.0)
-        names = drivers.of(*self._every_contribution, goes_left) if drivers else ()
+        names = self._explain(goes_left) if self._explain else ()
         return Division(Cut(left, right, float(log_p), gain, names), trees, goes_left)
 
     @cached_property
-    def _every_contribution(self) -> tuple[Floats, Floats]:
-        assert self.grower.drivers
-        found = centred(self.solution.contributions(self.grower.drivers.layout), self.solution)
-        return found, found.T @ found
+    def _explain(self) -> Callable[[Mask], tuple[str, ...]] | None:
+        drivers = self.grower.drivers
+        return drivers.at(self.solution) if drivers else None

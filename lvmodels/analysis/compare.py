@@ -11,9 +11,10 @@ from scipy.optimize import OptimizeResult, least_squares
 
 from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, FitError, ModelError
-from lvmodels.estimation.base import ChiSquare, inverse
+from lvmodels.estimation.base import ChiSquare
 from lvmodels.fit import Fit
 from lvmodels.graphs import compiled
+from lvmodels.linalg import inverse
 from lvmodels.model import Model
 from lvmodels.problem import Problem
 from lvmodels.spec.invariance import INVARIANT_ITEMS

@@ -19,7 +19,7 @@ def irt_parameters(fit: "Fit") -> pd.DataFrame:
     """Each ordinal item's discrimination and locations; see `Fit.irt_parameters`."""
     layout, codebook = fit.problem.layout, fit.problem.codebook
     items, loads = layout.items, layout.pattern.loadings != 0
-    if not items.ordinal.any():
+    if not items.any_ordinal:
         raise ModelError("Discrimination and location describe ordinal items; this model has none.")
     if (crossed := items.ordinal & (loads.sum(axis=1) > 1)).any():
         raise ModelError(

@@ -20,8 +20,8 @@ import numpy as np
 from lvmodels.analysis.simulate import simulate_like
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
-from lvmodels.estimation.base import inverse, whitener
 from lvmodels.estimation.solve import Solution, revisit
+from lvmodels.linalg import inverse, whitener
 from lvmodels.problem import Problem
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
@@ -82,7 +82,7 @@ def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[
     if not added:
         return {}
     rare = added.keys() & _with_rare_category(sample)
-    is_polychoric = problem.estimator != "ml" and sample.items.ordinal.any()
+    is_polychoric = problem.estimator != "ml" and sample.items.any_ordinal
     if (rare or is_polychoric) and not solution.defects:
         everyone = _with_simulated(sample, solution.groups)
     else:

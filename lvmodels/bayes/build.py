@@ -79,7 +79,7 @@ def build_problem(
     """The PyMC model, and its numbers of quadrature nodes if it has a grid."""
     layout, sample = problem.layout, problem.sample
     integrate = _choose_integration(layout, integrate)
-    on_grid = integrate and bool(layout.items.ordinal.any())
+    on_grid = integrate and layout.items.any_ordinal
     if nodes is not None and not on_grid:
         raise ModelError("nodes applies only where ordinal items are integrated on a grid.")
     start = _estimates(problem) if on_grid else start_values(layout, sample)
@@ -114,7 +114,7 @@ def needed_nodes(layout: Layout, theta: Floats, steeper: float = 1.0) -> tuple[i
 
 
 def _choose_integration(layout: Layout, integrate: bool | None) -> bool:
-    has_ordinal = layout.items.ordinal.any()
+    has_ordinal = layout.items.any_ordinal
     covary = len(covarying_items(layout.pattern)) > 0
     if covary and layout.items.link == "logit":
         raise ModelError("Residual covariances need link='probit', not 'logit'.")

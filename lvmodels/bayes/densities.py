@@ -37,7 +37,7 @@ _REFINEMENT = 8
 def has_density(items: Items, draw: Draw) -> bool:
     """Whether `summarise_density` applies."""
     m, prior = draw
-    return len(prior.mean) == 1 and bool(items.ordinal.all()) and not len(covarying_items(m))
+    return len(prior.mean) == 1 and items.all_ordinal and not len(covarying_items(m))
 
 
 def summarise_density(

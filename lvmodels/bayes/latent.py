@@ -37,7 +37,7 @@ class Respondents:
         self.precision, self.pull = numeric
         self.x: Floats | None = None
         self.evidence: Evidence | None = None
-        if items.ordinal.any():
+        if items.any_ordinal:
             form = ordinal_form(items, m, self.mean, self.root)
             self.evidence = Evidence(items, *form, values, numeric)
             mode, cov = self.evidence.mode("map", start_of_modes(items, *form, values, "map"))

@@ -45,7 +45,7 @@ def observe_on_grid(layout: Layout, theta: Any, sample: Responses, grid: Grid) -
         predictor = sum(slopes[:, items.row_item, d, None] * x for d, x in enumerate(grid.nodes))
         lower, upper = (predictor - bound[..., None] for bound in _row_bounds(items, cuts))
         tables = cells.category_logp(items.link, lower, upper)
-        if not items.ordinal.all():
+        if not items.all_ordinal:
             numeric = cells.numeric_coefficient(lower, upper, items.row_level[:, None])
             tables = pt.switch(items.ordinal[items.row_item, None], tables, numeric)
         data = values, answered, group, items.first_row, items.ordinal
@@ -74,7 +74,7 @@ def observe_given_latent(layout: Layout, theta: Any, sample: Responses) -> None:
         predictor = _predictor(slopes, latent, group)
         lower, upper = (predictor - b[group[:, None], rows] for b in _row_bounds(items, cuts))
         found = cells.category_logp(items.link, lower, upper)
-        if not items.ordinal.all():
+        if not items.all_ordinal:
             terms = (cells.numeric_coefficient(lower, upper, k) * values**k for k in np.arange(3))
             found = pt.switch(items.ordinal, found, sum(terms))
         return (found * answered).sum(axis=1)
@@ -164,7 +164,7 @@ def _draw_given(items: Items, slopes: Any, cuts: Any, latent: Any, group: Any, m
         noise = pt.switch(items.ordinal, pm.Logistic.dist(shape=mask.shape), noise)
     past = (_predictor(slopes, latent, group) + noise)[..., None] - cuts[group]
     categories = ((past > 0) & items.has_cut).sum(axis=-1).astype("float64")
-    if items.ordinal.all():
+    if items.all_ordinal:
         return categories
     # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
     return pt.switch(items.ordinal, categories, past[..., 0] / (past[..., 0] - past[..., 1]))

@@ -11,7 +11,7 @@ from lvmodels.arrays import Floats
 from lvmodels.bayes.predictors import names_of, terms
 from lvmodels.bayes.scores import tail_shares
 from lvmodels.errors import DataError, ModelError, require_choice
-from lvmodels.estimation.base import column_basis
+from lvmodels.linalg import column_basis
 
 
 def pool_regression(

@@ -147,7 +147,7 @@ class _Statistics:
         self.items = items = codebook.items
         self.sign = np.where(reversed_items, -1.0, 1.0)
         self.top = reversed_items * np.maximum(np.array(items.n_categories) - 1, 0)
-        if items.ordinal.all():
+        if items.all_ordinal:
             most = (~np.isnan(values) @ (np.array(items.n_categories) - 1)).max()
             width = math.ceil((most + 1) / _MOST_BINS)
             edges = np.arange(-0.5, most + width, width)
@@ -223,7 +223,7 @@ def _logp_given(items: Items, m: Matrices, factors: Floats, values: Floats) -> F
     lower, upper = factors @ slopes.T - with_far(cuts)[items.row_cuts.T][:, rows]
     # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
     logp = -0.5 * (lower - values * (lower - upper)) ** 2
-    if items.ordinal.any():
+    if items.any_ordinal:
         of_category = compiled.category_logp_only[items.link](lower, upper)[0]
         logp = np.where(items.ordinal, of_category, logp)
     return logp.sum(axis=1, where=~np.isnan(values) & informative)

@@ -29,6 +29,16 @@ class Items:
         return np.array(self.n_categories) > 0
 
     @cached_property
+    def any_ordinal(self) -> bool:
+        """Whether some item is ordinal."""
+        return any(self.n_categories)
+
+    @cached_property
+    def all_ordinal(self) -> bool:
+        """Whether no item is numeric."""
+        return all(self.n_categories)
+
+    @cached_property
     def n_cuts(self) -> int:
         """The width of the threshold matrix."""
         return max(k - 1 if k else 2 for k in self.n_categories)

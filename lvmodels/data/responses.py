@@ -1,6 +1,7 @@
 """People's answers as arrays, with their groups and sampling design."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +41,11 @@ class Responses:
         return ~np.isnan(self.values)
 
     @cached_property
+    def is_complete(self) -> bool:
+        """Whether everyone gave every answer."""
+        return not np.count_nonzero(np.isnan(self.values))
+
+    @cached_property
     def usable(self) -> Mask:
         """Who informs an estimate: people with an answer and a positive weight."""
         return self.observed.any(axis=1) & (self.weights > 0)
@@ -55,19 +61,20 @@ class Responses:
     def category_counts(self) -> Floats:
         """Weighted counts by group, item and category."""
         counts = np.zeros((self.n_groups, len(self.items.names), self.items.n_cuts + 1))
-        if self.items.ordinal.any():
+        if self.items.any_ordinal:
             _count(self.values, self.group, self.weights, self.items.ordinal, counts)
         return counts
 
     def take(self, rows: Ints) -> "Responses":
         """Some of the people."""
         weights, cluster = self.sampling_weights, self.cluster
-        return replace(
-            self,
-            values=self.values.take(rows, axis=0),
-            group=self.group.take(rows),
-            sampling_weights=None if weights is None else weights.take(rows),
-            cluster=None if cluster is None else cluster.take(rows),
+        return Responses(
+            self.items,
+            self.values.take(rows, axis=0),
+            self.group.take(rows),
+            self.n_groups,
+            None if weights is None else weights.take(rows),
+            None if cluster is None else cluster.take(rows),
         )
 
     def padded(self, empty: Mask) -> tuple[Floats, Ints, Floats]:
@@ -109,17 +116,16 @@ def sum_by(rows: Floats, labels: Ints) -> Floats:
 
 def distinct_patterns(items: Items, values: Floats) -> tuple[Floats, Ints | None]:
     """The distinct rows and each row's place among them; None where few rows could repeat."""
-    sizes = np.array(items.n_categories, dtype=float)
-    if not items.ordinal.all() or np.log(sizes).sum() > np.log(20 * max(len(values), 1)):
+    if not items.all_ordinal or math.prod(items.n_categories) > 4 * len(values):
         return values, None
-    keys = np.fmax(values, -1.0) @ np.cumprod(np.concatenate([[1.0], sizes[:-1] + 1]))
+    keys = np.fmax(values, -1.0) @ np.cumprod([1.0, *(k + 1 for k in items.n_categories[:-1])])
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return values[first], inverse
 
 
 def missing_patterns(observed: Mask) -> tuple[Mask, list[Ints]]:
     """The distinct sets of answered items, and the rows that have each."""
-    if observed.all():
+    if np.count_nonzero(observed) == observed.size:
         return observed[:1], [np.arange(len(observed))]
     packed = np.ascontiguousarray(np.packbits(observed, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()

@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import special
-from scipy.linalg import lapack
 
-from lvmodels.arrays import Floats, kernel
+from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
+from lvmodels.linalg import inverse
 from lvmodels.spec.layout import Layout
 
 #: An ordinal item this steep, in residual SDs, has a standardised loading above .995.
@@ -154,48 +153,6 @@ class Estimator(ABC):
     @abstractmethod
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
         """Each group's observed less implied correlations, and the SRMR."""
-
-
-def inverse(symmetric: Floats) -> Floats:
-    """The inverse, or the pseudo-inverse if singular, whatever the variables' units."""
-    scale = unit_scale(symmetric)
-    return np.linalg.pinv(symmetric * scale * scale[:, None], 1e-12, True) * scale * scale[:, None]
-
-
-@kernel
-def unit_scale(symmetric: Floats) -> Floats:
-    """The multipliers that give a matrix a unit diagonal; 0 where the diagonal is."""
-    scale = np.zeros(len(symmetric))
-    for i in range(len(scale)):
-        if abs(symmetric[i, i]) > 1e-250:
-            scale[i] = abs(symmetric[i, i]) ** -0.5
-    return scale
-
-
-def whitener(cross_product: Floats) -> Floats:
-    """W with W' C W = I, leaving out the directions in which C is empty."""
-    scale = unit_scale(cross_product)
-    root, order, rank, _ = lapack.dpstrf(cross_product * scale * scale[:, None], tol=1e-10)
-    found = np.zeros((len(scale), rank))
-    if rank:
-        found[order[:rank] - 1] = lapack.dtrtri(root[:rank, :rank])[0] * _upper_triangle(rank)
-    return found * scale[:, None]
-
-
-@cache
-def _upper_triangle(size: int) -> Floats:
-    return np.tri(size).T
-
-
-def column_basis(matrix: Floats) -> Floats:
-    """Orthonormal columns that span the same space."""
-    return matrix @ whitener(matrix.T @ matrix)
-
-
-def correlations(cov: Floats) -> Floats:
-    """A covariance matrix as correlations."""
-    scale = unit_scale(cov)
-    return cov * scale * scale[:, None]
 
 
 def root_mean_square(residuals: dict[int, Floats], responses: Responses) -> float:

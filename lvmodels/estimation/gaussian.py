@@ -21,7 +21,7 @@ class NormalSample:
         self.values, self.weights = values, weights
         self.patterns, members = missing_patterns(~np.isnan(values))
         self.is_complete = len(members) == 1 and bool(self.patterns.all())
-        self.pattern_of = np.zeros(len(values), np.intp)
+        self.pattern_of = np.zeros(len(values), np.uint32)
         for s, rows in enumerate(members[1:], 1):
             self.pattern_of[rows] = s
         self.sizes, self.means, self.covs = _moments(values, weights, self.pattern_of, len(members))
@@ -73,7 +73,7 @@ class Gaussian:
     def complete_information(self, d_mean: Floats, d_cov: Floats) -> Floats:
         """The expected information if nothing were missing."""
         precision = self.precisions[0] if self.sample.is_complete else np.linalg.inv(self.cov)
-        return self.sample.size * _information(d_mean, d_cov, precision, precision / 2)
+        return self.sample.size * _information(d_mean, d_cov, precision)
 
     def information(self, d_mean: Floats, d_cov: Floats, observed: bool) -> Floats:
         """Summed over missing patterns, taking the moments as linear in the parameters."""
@@ -82,7 +82,7 @@ class Gaussian:
             sample.sizes, sample.means, sample.covs, self.precisions, strict=True
         ):
             if not observed:
-                total += size * _information(d_mean, d_cov, precision, precision / 2)
+                total += size * _information(d_mean, d_cov, precision)
                 continue
             pull = precision @ (mean - self.mean)
             spread = precision @ cov @ precision + np.outer(pull, pull) - precision / 2
@@ -102,11 +102,15 @@ class Gaussian:
         return found
 
 
-def _information(d_mean: Floats, d_cov: Floats, precision: Floats, spread: Floats) -> Floats:
+def _information(
+    d_mean: Floats, d_cov: Floats, precision: Floats, spread: Floats | None = None
+) -> Floats:
+    """One person's. `spread` is observed; its expectation is half the precision."""
     n, p = d_mean.shape
-    left = (d_cov.reshape(-1, p) @ precision).reshape(n, -1)
-    right = (d_cov.reshape(-1, p) @ spread).reshape(n, p, p).transpose(0, 2, 1).reshape(n, -1)
-    return d_mean @ precision @ d_mean.T + left @ right.T
+    left = d_cov.reshape(-1, p) @ precision
+    right = left / 2 if spread is None else d_cov.reshape(-1, p) @ spread
+    by_cov = left.reshape(n, -1) @ right.reshape(n, p, p).mT.reshape(n, -1).T
+    return d_mean @ precision @ d_mean.T + by_cov
 
 
 @kernel
@@ -115,12 +119,8 @@ def _moments(
 ) -> tuple[Floats, Floats, Floats]:
     """Each pattern's weight, mean and covariance, by Welford's updates."""
     n, p = values.shape
-    sizes, means, covs = (
-        np.zeros(n_patterns),
-        np.zeros((n_patterns, p)),
-        np.zeros((n_patterns, p, p)),
-    )
-    deviation = np.empty(p)
+    sizes, deviation = np.zeros(n_patterns), np.empty(p)
+    means, covs = np.zeros((n_patterns, p)), np.zeros((n_patterns, p, p))
     for i in range(n):
         s = pattern_of[i]
         sizes[s] += weights[i]

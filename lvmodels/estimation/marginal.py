@@ -17,7 +17,7 @@ from lvmodels.estimation.quadrature import Grid, cell_table, grid, node_counts
 from lvmodels.graphs import compiled
 from lvmodels.spec.layout import Layout
 
-_PEOPLE_PER_PARAMETER = 5
+_PEOPLE_PER_PARAMETER = 4
 
 
 @dataclass

@@ -12,10 +12,11 @@ from scipy.linalg import solve_triangular
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
+from lvmodels.data.pairwise import pairwise_moments
 from lvmodels.data.responses import Responses, missing_patterns
-from lvmodels.estimation.base import ChiSquare, column_basis, whitener
+from lvmodels.estimation.base import ChiSquare
 from lvmodels.estimation.quadrature import Grid
-from lvmodels.estimation.start import pairwise_moments
+from lvmodels.linalg import column_basis, whitener
 
 # Three Gauss-Hermite points stand in for a numeric answer, exactly up to its fifth moment.
 _POINTS = np.array([-np.sqrt(3), 0.0, np.sqrt(3)])[:, None]

@@ -7,11 +7,11 @@ from scipy.special import ndtri
 
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.items import Items
+from lvmodels.data.pairwise import pairwise_moments
 from lvmodels.errors import FitError
 from lvmodels.estimation import polychoric
-from lvmodels.estimation.base import inverse
-from lvmodels.estimation.start import pairwise_moments
 from lvmodels.graphs import compiled
+from lvmodels.linalg import inverse
 
 _FEWEST_IN_PAIR = 5
 
@@ -46,7 +46,7 @@ class SampleMoments:
         values = (values - mean) / sd
         pairs = _usable_pairs(values, given)
         margins, by_margin = _margins(items, values, weights, share)
-        if items.ordinal.any():
+        if items.any_ordinal:
             rho, by_rho = _correlations(items, values, weights, margins, by_margin, pairs)
         else:
             rho, by_rho = _product_moments(values, weights, by_margin, pairs)
@@ -84,7 +84,7 @@ def _margins(items: Items, values: Floats, weights: Floats, share: Floats) -> tu
     for j in np.flatnonzero(~items.ordinal):
         given = share[:, j] > 0
         y, w = values[given, j], weights[given]
-        if items.ordinal.any():
+        if items.any_ordinal:
             gradients = compiled.pearson_logp(0.0, 0.0, 1.0, 0.0, 1.0, y, 0.0)[2:4].T
             weighted = gradients * w[:, None]
             influence[given, j, :2] = weighted @ inverse(weighted.T @ gradients)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
 
 from lvmodels.arrays import Floats, kernel
-from lvmodels.estimation.base import Point, unit_scale
+from lvmodels.estimation.base import Point
+from lvmodels.linalg import standardised, whitener
 
 _RIDGE = 1e-9  # holds a parameter still when nothing in the sample informs it
 _MOST_HALVINGS = 12
@@ -55,16 +55,14 @@ def _line_search(
 
 def _positive_inverse(information: Floats, ridge: float) -> Floats:
     """The inverse, with any negative curvature turned positive so that steps lead uphill."""
-    scale = unit_scale(information)
-    scales = scale * scale[:, None]
-    scaled = information * scales
-    scaled.flat[:: len(scale) + 1] += ridge
-    root, failed = lapack.dpotrf(scaled)
-    if not failed:
-        half = lapack.dtrtri(root)[0]
-        return half @ half.T * scales
-    values, vectors = np.linalg.eigh(scaled)
-    return vectors / np.maximum(np.abs(values), 1e-4) @ vectors.T * scales
+    ridged = information.copy()
+    ridged.flat[:: len(ridged) + 1] *= 1 + ridge
+    root = whitener(ridged)
+    if root.shape[1] < np.count_nonzero(ridged.diagonal()):
+        scaled, scale = standardised(ridged)
+        values, vectors = np.linalg.eigh(scaled)
+        root = scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-4))
+    return root @ root.T
 
 
 @kernel

@@ -4,17 +4,10 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
-from lvmodels.estimation.base import (
-    ChiSquare,
-    Estimator,
-    Point,
-    correlations,
-    inverse,
-    root_mean_square,
-    whitener,
-)
+from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.gaussian import Gaussian, NormalSample
 from lvmodels.graphs import compiled
+from lvmodels.linalg import correlations, inverse, whitener
 from lvmodels.spec.layout import Layout
 
 
@@ -29,8 +22,6 @@ class NormalML(Estimator):
             g: NormalSample(responses.values[rows], responses.weights[rows])
             for g, rows in responses.group_rows.items()
         }
-        complete = all(sample.is_complete for sample in self.samples.values())
-        self.observed = responses.is_complex or not complete
 
     def at(self, layout: Layout, theta: Floats) -> "NormalPoint":
         return NormalPoint(self, layout, theta)
@@ -119,7 +110,7 @@ class NormalPoint(Point):
         )
 
     def information(self) -> Floats:
-        if not self.estimator.observed:
+        if self.estimator.responses.is_complete and not self.estimator.responses.is_complex:
             return self.search_information()
         by_group = {}
         for g, (fit, d_mean, d_cov) in self.parts.items():

@@ -70,7 +70,7 @@ def cell_table(items: Items, slopes: Floats, cuts: Floats, nodes: Floats) -> Flo
     bounds = with_far(cuts)[items.row_cuts]
     past_lower, past_upper = predictor - bounds[:, :1], predictor - bounds[:, 1:]
     table = compiled.category_logp[items.link](past_lower, past_upper)
-    if not items.ordinal.all():
+    if not items.all_ordinal:
         numeric = ~items.ordinal[items.row_item]
         table[:, numeric] = compiled.numeric_coefficient(
             past_lower[numeric], past_upper[numeric], items.row_level[numeric, None]

@@ -9,21 +9,18 @@ import numpy as np
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
-from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, unit_scale
+from lvmodels.estimation.base import ChiSquare, Estimator, Point
+from lvmodels.estimation.defects import defects
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.newton import maximise
 from lvmodels.estimation.normal import NormalML
 from lvmodels.estimation.penalty import PenalisedPoint, Penalty
 from lvmodels.estimation.start import start_values
 from lvmodels.estimation.wls import DiagonalWLS, FullWLS
-from lvmodels.graphs.structure import factor_moments
+from lvmodels.linalg import correlations
 from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
-
-#: A tolerance that leaves estimates within their sampling error, which is all that tests on centred
-#: contributions need.
-ROUGH = 0.25
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class Solution:
     def defects(self) -> list[str]:
         """Why the estimates are inadmissible; empty if they are not."""
         present = self.estimator.responses.group_rows
-        found = (text for g in present for text in _defects(self.point.layout, self.groups[g]))
+        found = (text for g in present for text in defects(self.point.layout, self.groups[g]))
         return list(dict.fromkeys(found))
 
     def contributions(self, layout: Layout) -> Floats:
@@ -76,7 +73,7 @@ def solve(
     try:
         with np.errstate(all="ignore"):  # trial steps may leave the parameter space
             method = _estimator_class(estimator, layout)(layout, responses)
-            if tolerance >= ROUGH:
+            if tolerance >= rough_tolerance(layout):
                 method.coarsen()
             search = partial(_search, method, penalty, tolerance, most_steps)
             point, converged = search(
@@ -90,6 +87,11 @@ def solve(
     except np.linalg.LinAlgError as error:
         raise FitError(f"The sample is too degenerate for this model ({error}).") from error
     return Solution(method, point, converged, penalty)
+
+
+def rough_tolerance(layout: Layout) -> float:
+    """A fifth of what estimates gain over the truth by chance: all that stability tests need."""
+    return min(layout.n_free / 10, 4.0)
 
 
 def revisit(
@@ -115,7 +117,7 @@ def unidentified(solution: Solution) -> list[int]:
 
 def _estimator_class(name: str, layout: Layout) -> type[Estimator]:
     if name == "ml":
-        return MarginalML if layout.items.ordinal.any() else NormalML
+        return MarginalML if layout.items.any_ordinal else NormalML
     return FullWLS if name == "wls" else DiagonalWLS
 
 
@@ -143,11 +145,11 @@ def _search(
         return _with_prior(method.at(layout, theta), penalty)
 
     while True:
-        point, converged = maximise(evaluate, _with_prior(point, penalty), tolerance, most_steps)
-        point = point.likelihood if isinstance(point, PenalisedPoint) else point
-        if not (converged and method.refine(point)):
-            return point, converged
-        point = method.at(layout, point.theta)
+        best, converged = maximise(evaluate, _with_prior(point, penalty), tolerance, most_steps)
+        best = best.likelihood if isinstance(best, PenalisedPoint) else best
+        if best is point or not (converged and method.refine(best)):
+            return best, converged
+        point = method.at(layout, best.theta)
 
 
 def _search_unmarked(
@@ -169,25 +171,6 @@ def _search_unmarked(
 
 
 def _flat_parameters(point: Point) -> list[int]:
-    information = point.expected_information()
-    scale = unit_scale(information)
-    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    values, vectors = np.linalg.eigh(correlations(point.expected_information()))
     flat = vectors[:, values < 1e-9]
     return np.flatnonzero((flat**2).sum(axis=1) > 1e-4).tolist()
-
-
-def _defects(layout: Layout, m: Matrices) -> list[str]:
-    names = (*layout.items.names, *layout.factors)
-    variances = np.concatenate([m.residual_var, m.factor_cov.diagonal()])
-    found = [f"the variance of {names[i]} is negative" for i in np.flatnonzero(variances < 0)]
-    if found:
-        return found
-    for what, cov in (("factors", m.factor_cov), ("residuals", m.residual_cov)):
-        if len(cov) > 1 and np.linalg.eigvalsh(cov)[0] < -1e-10 * cov.diagonal().max():
-            found.append(f"the correlations of the {what} are impossible")
-    explained = (m.loadings @ factor_moments(m)[1] * m.loadings).sum(axis=1)
-    steep = explained > (RUNAWAY_SLOPE * layout.items.link_sd) ** 2 * m.residual_var
-    return found + [
-        f"the loading of {names[j]} grows without bound"
-        for j in np.flatnonzero(steep & layout.items.ordinal)
-    ]

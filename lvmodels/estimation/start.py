@@ -5,7 +5,8 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from lvmodels.arrays import Floats, kernel
+from lvmodels.arrays import Floats, Mask, kernel
+from lvmodels.data.pairwise import pairwise_moments
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.spec.identification import identified
@@ -13,6 +14,7 @@ from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
 _MOST_COMMUNALITY = 0.9
+_ROOT_2PI = math.sqrt(2 * math.pi)
 _SAMPLE = 10_000  # more rows would not improve a start
 
 
@@ -24,64 +26,64 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
         if not items.ordinal[j] and responses.observed[:, j].any():
             raise FitError(f"Item {items.names[j]!r} does not vary.")
         sd[j] = 1.0
-    loadings = _factor_loadings(corr, layout.pattern.loadings)
+    standardised = _factor_loadings(corr, layout.pattern.loadings)
     factor_cov, paths = blank.factor_cov, blank.paths
     if len(factor_cov) > 1 and correlated:
-        factor_cov, paths = _factor_relations(corr, loadings, layout)
-    unit, thresholds = sd, blank.thresholds
-    if items.ordinal.any():
-        counts = responses.category_counts.sum(axis=0) + 0.25 * items.has_category
-        shares = counts.cumsum(axis=1)[:, :-1] / counts.sum(axis=1, keepdims=True).clip(1e-300)
-        quantiles = ndtri(np.where(items.has_cut, shares, 0.5))
-        # Category numbers correlate less than the latent responses behind them.
-        density = (np.exp(-0.5 * quantiles**2) * items.has_cut).sum(axis=1) / np.sqrt(2 * np.pi)
-        unit = np.where(items.ordinal, density, sd)
-        loadings = loadings * (sd / unit)[:, None]
-    loadings /= np.sqrt(np.maximum(np.vecdot(loadings, loadings) / _MOST_COMMUNALITY, 1))[:, None]
-    unique = 1 - np.vecdot(loadings, loadings)
-    spread = np.where(items.ordinal, items.link_sd / np.sqrt(unique), sd)
-    if items.ordinal.any():
-        thresholds = np.where(items.has_cut, quantiles * spread[:, None], thresholds)
-    residual_var = np.where(items.ordinal, 1.0, unique * sd**2)
+        factor_cov, paths = _factor_relations(corr, standardised, layout)
+    loadings, residual_var, intercepts, thresholds = _on_response_scale(
+        standardised, mean, sd, _quantiles(layout, responses), items.has_cut, items.link_sd
+    )
     pooled = Matrices(
-        loadings * spread[:, None], paths, factor_cov, blank.factor_means,
-        blank.residual_cov * residual_var, residual_var, mean * ~items.ordinal, thresholds,
+        loadings, paths, factor_cov, blank.factor_means,
+        blank.residual_cov * residual_var, residual_var, intercepts, thresholds,
     )  # fmt: skip
     groups = [pooled]
     if layout.n_groups > 1:
-        groups = _by_group(pooled, loadings, (responses.values - mean) / unit, responses)
+        groups = _by_group(pooled, standardised, (responses.values - mean) / sd, responses)
     theta = layout.project(identified(layout, groups))
     for i, value in layout.given_starts.items():
         theta[i] = value
     return theta
 
 
-def pairwise_moments(values: Floats) -> tuple[Floats, Floats, Floats]:
-    """Means, SDs and correlations from whatever was answered; 0 where nothing was."""
-    return _pairwise_moments(np.ascontiguousarray(values.T))
+def _quantiles(layout: Layout, responses: Responses) -> Floats:
+    """The thresholds that standard normal responses would have."""
+    items = layout.items
+    if not items.any_ordinal:
+        return layout.blank.thresholds
+    below = (responses.category_counts.sum(axis=0) + 0.25 * items.has_category).cumsum(axis=1)
+    shares = below[:, :-1] / np.maximum(below[:, -1:], 1e-300)
+    return np.where(items.has_cut, ndtri(shares), layout.blank.thresholds)
 
 
 @kernel
-def _pairwise_moments(by_item: Floats) -> tuple[Floats, Floats, Floats]:
-    p, n = by_item.shape
-    mean, sd, corr = np.empty(p), np.empty(p), np.empty((p, p))
-    for a in range(p):
-        total = count = 0.0
-        for i in range(n):
-            given = not np.isnan(by_item[a, i])
-            total, count = total + (by_item[a, i] if given else 0.0), count + given
-        mean[a] = total / max(count, 1.0)
-        for b in range(a, -1, -1):
-            total = count = 0.0
-            for i in range(n):
-                product = (by_item[a, i] - mean[a]) * (by_item[b, i] - mean[b])
-                given = not np.isnan(product)
-                total, count = total + (product if given else 0.0), count + given
-            if a == b:
-                sd[a] = np.sqrt(total / max(count, 1.0))
-            r = total / max(count * sd[a] * sd[b], 1e-300)
-            corr[a, b] = corr[b, a] = min(max(r, -1.0), 1.0)
-    return mean, sd, corr
+def _on_response_scale(
+    standardised: Floats,
+    mean: Floats,
+    sd: Floats,
+    quantiles: Floats,
+    has_cut: Mask,
+    link_sd: Floats,
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Loadings, residual variances, intercepts and thresholds of the items' latent responses."""
+    loadings, thresholds = standardised.copy(), quantiles.copy()
+    residual_var, intercepts = np.ones(len(sd)), np.zeros(len(sd))
+    for j in range(len(sd)):
+        is_ordinal, density, size = has_cut[j, 0], 0.0, 0.0
+        for k in range(has_cut.shape[1]):
+            density += has_cut[j, k] * math.exp(-0.5 * quantiles[j, k] ** 2) / _ROOT_2PI
+        for loading in standardised[j]:
+            size += loading**2
+        # Category numbers correlate less than the latent responses behind them.
+        communality = min(size * (sd[j] / density) ** 2 if is_ordinal else size, _MOST_COMMUNALITY)
+        spread = link_sd[j] / math.sqrt(1 - communality) if is_ordinal else sd[j]
+        for f in range(loadings.shape[1]):
+            loadings[j, f] *= spread * math.sqrt(communality / max(size, 1e-300))
+        for k in range(has_cut.shape[1]):
+            thresholds[j, k] *= spread if has_cut[j, k] else 1.0
+        if not is_ordinal:
+            residual_var[j], intercepts[j] = (1 - communality) * sd[j] ** 2, mean[j]
+    return loadings, residual_var, intercepts, thresholds
 
 
 @kernel
@@ -104,10 +106,8 @@ def _factor_loadings(corr: Floats, pattern: Floats) -> Floats:
                 shared = size = 0.0
                 for b in range(p):
                     if b != a:
-                        shared, size = (
-                            shared + corr[a, b] * loadings[b, f],
-                            size + loadings[b, f] ** 2,
-                        )
+                        shared += corr[a, b] * loadings[b, f]
+                        size += loadings[b, f] ** 2
                 if pattern[a, f]:
                     best = shared / size if size else 0.9
                     # A loading near 0 would blow up the scale of a factor that it marks.

@@ -10,18 +10,10 @@ from lvmodels import limits
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses, empty_categories
 from lvmodels.errors import FitError, ModelError
-from lvmodels.estimation.base import (
-    RUNAWAY_SLOPE,
-    ChiSquare,
-    Estimator,
-    Point,
-    column_basis,
-    correlations,
-    inverse,
-    root_mean_square,
-)
+from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.moments import SampleMoments
 from lvmodels.graphs import compiled
+from lvmodels.linalg import column_basis, correlations, inverse
 from lvmodels.spec.layout import Layout
 
 
@@ -94,7 +86,7 @@ class _LeastSquares(Estimator):
             in_sds = (observed - implied) / sd / sd[:, None]
             by_mean = np.empty(0)
             # lavaan counts the residuals of means and variances only if every item is numeric.
-            if self.responses.items.ordinal.any():
+            if self.responses.items.any_ordinal:
                 np.fill_diagonal(in_sds, 0.0)
             else:
                 asked_sd = sd[~np.isnan(sd)]

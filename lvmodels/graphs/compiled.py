@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile import get_mode
 from pytensor.gradient import pullback
 from pytensor.graph import vectorize_graph
 
@@ -16,10 +17,12 @@ from lvmodels.graphs import cells, structure
 from lvmodels.spec.matrices import Matrices
 
 _NDIMS = Matrices(2, 2, 2, 1, 2, 1, 1, 2)
+# Merging exponentials would keep second derivatives from reusing those of the first.
+_MODE = get_mode("NUMBA").excluding("local_mul_exp_to_exp_add")
 
 
 def _compile(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
-    function = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
+    function = pytensor.function(inputs, outputs, mode=_MODE, on_unused_input="ignore")
     # The bare numba function checks nothing, but is twice as quick on a forest's small models.
     return function.vm.jit_fn
 

@@ -58,7 +58,7 @@ def start_of_modes(
     """
     n, r = len(values), slopes.shape[1]
     start = np.zeros((n, r))
-    if not items.ordinal.all() or (np.count_nonzero(slopes, axis=1) > 1).any():
+    if not items.all_ordinal or (np.count_nonzero(slopes, axis=1) > 1).any():
         return start
     halvings = np.clip(n.bit_length() - 6, 0, _MOST_HALVINGS)  # few people repay no fine table
     steps = [2**halvings] * _STRIDES + [2**power for power in reversed(range(halvings))]

@@ -25,7 +25,7 @@ def score(
     """People x factors: scores and standard errors. Rows without an answer get NaN."""
     values, places = distinct_patterns(items, values)
     try:
-        if not items.ordinal.any():
+        if not items.any_ordinal:
             scores, variances = linear_scores(m, *prior, values, method in ("eap", "map"))
         elif method in ("eap", "map"):
             scores, variances = _ordinal_scores(items, m, prior, values, method)

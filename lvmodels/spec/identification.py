@@ -12,18 +12,16 @@ from lvmodels.spec.matrices import Matrices
 def identified(layout: Layout, groups: Sequence[Matrices]) -> list[Matrices]:
     """Equivalent matrices that meet the anchors. A group without its own follows the reference."""
     m = len(layout.factors)
-    scale, shift, found = np.ones(m), np.zeros(m), []
-    reference = scale, shift
+    scales, shifts, found = np.ones((len(groups), m)), np.zeros((len(groups), m)), []
     for g, matrices in enumerate(groups):
-        scale, shift = (vector.copy() for vector in reference)
+        scale, shift = scales[g], shifts[g]
+        scale[:], shift[:] = scales[0], shifts[0]
         for f in range(m):
             scale[f] = _unit(layout, g, f, matrices, scale)
         for f in reversed(range(m)):
             shift[f] = _origin(layout, g, f, matrices, scale, shift)
-        reference = (scale, shift) if g == 0 else reference
-        found.append(
-            _meet_fixed_thresholds(layout, g, matrices.rescaled(shift, scale, layout.items.ordinal))
-        )
+        moved = matrices.rescaled(shift, scale, layout.items.ordinal)
+        found.append(_meet_fixed_thresholds(layout, g, moved))
     return found
 
 
@@ -80,11 +78,10 @@ def _origin(layout: Layout, g: int, f: int, m: Matrices, scale: Floats, shift: F
     return (row.value - m.intercepts[j]) / (m.loadings[j, f] or 1.0)
 
 
-def _meet_fixed_thresholds(layout: Layout, g: int, matrices: Matrices) -> Matrices:
+def _meet_fixed_thresholds(layout: Layout, g: int, m: Matrices) -> Matrices:
     """Slide an item whole to its fixed threshold, so that the free ones stay in order."""
     for row in layout.fixed_thresholds[g]:
-        j = layout.position[row.lhs]
-        gap = row.value - matrices.thresholds[j, int(row.rhs[1:]) - 1]
-        matrices.thresholds[j] += gap
-        matrices.intercepts[j] += gap
-    return matrices
+        j, gap = layout.position[row.lhs], np.zeros(len(m.intercepts))
+        gap[j] = row.value - m.thresholds[j, int(row.rhs[1:]) - 1]
+        m = m._replace(thresholds=m.thresholds + gap[:, None], intercepts=m.intercepts + gap)
+    return m

@@ -27,18 +27,23 @@ class Matrices(NamedTuple):
 
     def rescaled(self, shift: Floats, scale: Floats, ordinal: Mask) -> "Matrices":
         """The same model for the factors (eta - shift) / scale."""
-        moved = self.loadings @ shift
-        return Matrices(
-            loadings=self.loadings * scale,
-            paths=self.paths * scale / scale[:, None],
-            factor_cov=self.factor_cov / (scale * scale[:, None]),
-            factor_means=(self.factor_means + self.paths @ shift - shift) / scale,
-            residual_cov=self.residual_cov,
-            residual_var=self.residual_var,
-            intercepts=self.intercepts + moved * ~ordinal,
-            thresholds=self.thresholds - (moved * ordinal)[:, None],
+        m = self._shifted(shift, ordinal) if np.count_nonzero(shift) else self
+        by_row = scale[:, None]
+        return m._replace(
+            loadings=m.loadings * scale,
+            paths=m.paths * scale / by_row,
+            factor_cov=m.factor_cov / scale / by_row,
+            factor_means=m.factor_means / scale,
         )
 
     def flat(self) -> Floats:
         """All entries in one vector."""
         return np.concatenate(self, axis=None)
+
+    def _shifted(self, shift: Floats, ordinal: Mask) -> "Matrices":
+        moved = self.loadings @ shift
+        return self._replace(
+            factor_means=self.factor_means + self.paths @ shift - shift,
+            intercepts=self.intercepts + moved * ~ordinal,
+            thresholds=self.thresholds - (moved * ordinal)[:, None],
+        )

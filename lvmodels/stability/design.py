@@ -7,7 +7,7 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.responses import Responses, sum_by
-from lvmodels.estimation.base import column_basis
+from lvmodels.linalg import column_basis
 from lvmodels.stability.pvalues import as_chi2
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Mask
 from lvmodels.errors import ModelError, suggestion
-from lvmodels.estimation.base import column_basis
 from lvmodels.estimation.solve import Solution
+from lvmodels.linalg import column_basis
 from lvmodels.spec.layout import Layout
 
 #: "all", "items", or names of items and of free parameters.

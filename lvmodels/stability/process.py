@@ -1,11 +1,12 @@
 """One sample's decorrelated contributions, ready to be tested along any covariate."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.arrays import Floats, Ints
 from lvmodels.data.covariates import RankedCovariates
 from lvmodels.estimation.solve import Solution
 from lvmodels.stability import design, pvalues, scan
@@ -16,7 +17,15 @@ DEFAULT_TRIM = 0.1
 
 _MOST_COSTLY_CUTS = 15
 _LOG_UNEVEN = np.log(0.001)
-_UNTESTED = np.nan, np.nan, 0
+
+
+class _Test(NamedTuple):
+    statistic: float
+    log_pvalue: float
+    cut_after: int = 0  # a rank
+
+
+_UNTESTED = _Test(np.nan, np.nan)
 
 
 class Process:
@@ -41,6 +50,10 @@ class Process:
         self._trims, self._small_sample = covariates.trims(trim), small_sample
         self._strata = Strata(self.responses)
 
+    def ranks(self, c: int) -> Ints:
+        """These people's ranks on covariate c; -1 if missing."""
+        return self.covariates.ranks[c].take(self.rows)
+
     def level_totals(self, c: int) -> tuple[Ints, Floats, Floats]:
         """Covariate c's ranks that occur here, with their counts and sums of z."""
         ranked = self.covariates
@@ -49,18 +62,16 @@ class Process:
     def quick_tests(
         self, chosen: Ints, min_size: int = 1, enough: float = -np.inf
     ) -> tuple[Floats, Ints]:
-        """Log p-values (NaN if untested) and the best ranks to cut after, for a tree's node.
+        """Each covariate's log p-value (NaN if untested) and best rank to cut after.
 
-        May stop at the first log p-value below `enough`.
+        Only the chosen are tested, and testing may stop at the first log p-value below `enough`.
         """
-        log_p, cut_after = np.full(len(chosen), np.nan), np.zeros(len(chosen), np.int64)
-        if self.is_testable:
-            costly = self._are_uneven(chosen) | self.responses.is_complex
-            log_p[~costly], cut_after[~costly] = self._scan(
-                self.z, self._excess, chosen[~costly], min_size, enough
-            )
-            for at in costly.nonzero()[0]:
-                _, log_p[at], cut_after[at] = self._test(chosen[at], True, min_size, precise=False)
+        chosen = chosen if self.is_testable else chosen[:0]
+        costly = self._costly(chosen)
+        plain = np.setdiff1d(chosen, costly) if costly else chosen
+        log_p, cut_after = self._scan(self.z, self._excess, plain, min_size, enough)
+        for c in costly:
+            _, log_p[c], cut_after[c] = self._test(c, True, min_size, precise=False)
         return log_p, cut_after
 
     def table(self) -> pd.DataFrame:
@@ -68,8 +79,8 @@ class Process:
         ranked = self.covariates
         found = np.tile(_UNTESTED, (len(ranked.tests), 1))
         if self.is_testable:
-            costly = self._are_uneven(np.arange(len(found))) | self.responses.is_complex
-            found[:] = [self._test(c, costly[c], 1, precise=True) for c in range(len(found))]
+            costly = self._costly(np.arange(len(found)))
+            found[:] = [self._test(c, c in costly, 1, precise=True) for c in range(len(found))]
         pvalue = np.exp(found[:, 1])
         return pd.DataFrame(
             {
@@ -84,7 +95,7 @@ class Process:
 
     @cached_property
     def _excess(self) -> float:
-        return _leverage_excess(self.z) if self._small_sample else np.nan
+        return _leverage_excess(self.z) if self._small_sample and self.is_testable else np.nan
 
     def _scan(
         self, z: Floats, excess: float, chosen: Ints, min_size: int, enough: float
@@ -93,60 +104,67 @@ class Process:
         where = ranked.ranks, self.rows, ranked.n_ranks, self._trims
         return scan.scan_covariates(z, *where, chosen, float(min_size), excess, enough)
 
-    def _are_uneven(self, chosen: Ints) -> Mask:
-        """Which covariates, or their gaps, go with people's groups or missing answers."""
+    def _costly(self, chosen: Ints) -> list[int]:
+        """The covariates whose sides do not share one covariance of the contributions.
+
+        All under weights or clusters; else those that go with people's groups or missing answers.
+        """
+        if self.responses.is_complex:
+            return chosen.tolist()
         marks = self._strata.marks
         if not 0 < marks.shape[1] < len(marks) - 3:
-            return np.zeros(len(chosen), bool)
-        uneven = self._scan(marks, _leverage_excess(marks), chosen, 1, -np.inf)[0] < _LOG_UNEVEN
-        for at, c in enumerate(chosen):
-            lacking = self.covariates.ranks[c].take(self.rows) < 0
-            if 0.05 < lacking.mean() < 1:
-                statistic = scan.division_statistic(marks, lacking)
-                uneven[at] |= pvalues.log_chi2_tail(statistic, 1.0 * marks.shape[1]) < _LOG_UNEVEN
-        return uneven
+            return []
+        log_p, _ = self._scan(marks, _leverage_excess(marks), chosen, 1, -np.inf)
+        return [c for c in chosen if log_p[c] < _LOG_UNEVEN or self._has_uneven_gaps(c)]
 
-    def _test(
-        self, c: int, is_costly: bool, min_size: int, precise: bool
-    ) -> tuple[float, float, int]:
-        """The statistic, its log p-value, and the best rank to cut after."""
+    def _has_uneven_gaps(self, c: int) -> bool:
+        lacking, marks = self.ranks(c) < 0, self._strata.marks
+        if not 0.05 < lacking.mean() < 1:
+            return False
+        statistic = scan.division_statistic(marks, lacking)
+        return pvalues.log_chi2_tail(statistic, 1.0 * marks.shape[1]) < _LOG_UNEVEN
+
+    def _test(self, c: int, is_costly: bool, min_size: int, precise: bool) -> _Test:
         present, sizes, totals = self.level_totals(c)
         if len(sizes) < 2 or sizes.sum() - sizes.max() < min_size:
             return _UNTESTED
         n, k = map(float, self.z.shape)
-        ranks, trim = self.covariates.ranks[c, self.rows], self._trims[c]
-        if np.isnan(trim):
+        if np.isnan(trim := self._trims[c]):
             if len(sizes) >= n - 1:
                 return _UNTESTED
-            statistic, log_p = scan.compare_levels(sizes, totals, n, self._excess)
-            if is_costly:
-                statistic, value = self._costly_statistic(ranks)
-                log_p = pvalues.log_chi2_tail(value, k * (len(sizes) - 1))
-            return statistic, log_p, 0
+            if not is_costly:
+                return _Test(*scan.compare_levels(sizes, totals, n, self._excess))
+            statistic, value = self._costly_statistic(self.ranks(c))
+            return _Test(statistic, pvalues.log_chi2_tail(value, k * (len(sizes) - 1)))
         statistic, value, best, times = scan.scan_cuts(
             sizes, totals, n, trim, float(min_size), self._excess
         )
         if not len(times):
             return _UNTESTED
+        cut_after = present[best]
         if is_costly:
-            first = scan.possible_cuts(sizes, trim, float(min_size))[0]
-            evenly = np.searchsorted(times, np.linspace(times[0], times[-1], _MOST_COSTLY_CUTS))
-            tried = (
-                np.arange(len(times))
-                if len(times) <= _MOST_COSTLY_CUTS
-                else np.union1d(evenly, best - first)
-            )
-            sides = (np.where(ranks < 0, -1, ranks > present[first + at]) for at in tried)
-            raw, values = np.array([self._costly_statistic(own) for own in sides]).T
+            cuts = present[slice(*scan.possible_cuts(sizes, trim, float(min_size)))]
             # The plain scan chose one of these among all cuts, so the p-value is for all.
-            statistic, value, best = raw.max(), values.max(), first + tried[values.argmax()]
+            tried = np.union1d(cuts[_evenly_spaced(times)], cut_after)
+            statistic, value, cut_after = self._best_costly_cut(self.ranks(c), tried)
         tail = pvalues.precise_log_maximum_tail if precise else pvalues.log_maximum_tail
-        return statistic, tail(value, k, times), present[best]
+        return _Test(statistic, tail(value, k, times), cut_after)
+
+    def _best_costly_cut(self, ranks: Ints, cuts: Ints) -> tuple[float, float, int]:
+        sides = (np.where(ranks < 0, -1, ranks > cut) for cut in cuts)
+        statistics, values = np.array([self._costly_statistic(own) for own in sides]).T
+        return statistics.max(), values.max(), cuts[values.argmax()]
 
     def _costly_statistic(self, sides: Ints) -> tuple[float, float]:
         if self.responses.is_complex:
             return design.statistic(self.z, self.responses, sides)
         return self._strata.statistic(self.z, self._nuisance, sides, self._excess)
+
+
+def _evenly_spaced(times: Floats) -> Ints:
+    if len(times) <= _MOST_COSTLY_CUTS:
+        return np.arange(len(times))
+    return np.searchsorted(times, np.linspace(times[0], times[-1], _MOST_COSTLY_CUTS))
 
 
 def _leverage_excess(z: Floats) -> float:

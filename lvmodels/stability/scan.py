@@ -124,23 +124,20 @@ def scan_covariates(
     excess: float,
     enough: float,
 ) -> tuple[Floats, Ints]:
-    """Log p-values (NaN if untested) and best ranks to cut after. A NaN trim means nominal.
+    """Each covariate's log p-value (NaN if untested) and best rank to cut after.
 
-    Stops at the first log p-value below `enough`.
+    A NaN trim means nominal. Stops at the first log p-value below `enough`.
     """
-    log_p, cut_after, n = np.full(len(chosen), np.nan), np.zeros(len(chosen), np.int64), len(rows)
-    for at in range(len(chosen)):
-        c = chosen[at]
+    n, k = float(len(rows)), float(z.shape[1])
+    log_p, cut_after = np.full(len(ranks), np.nan), np.zeros(len(ranks), np.int64)
+    for c in chosen:
         present, sizes, totals = level_totals(z, ranks[c], rows, n_ranks[c])
         if not math.isnan(trims[c]):
-            _, value, best, times = scan_cuts(sizes, totals, n * 1.0, trims[c], min_size, excess)
+            _, value, best, times = scan_cuts(sizes, totals, n, trims[c], min_size, excess)
             if len(times):
-                log_p[at], cut_after[at] = (
-                    log_maximum_tail(value, z.shape[1] * 1.0, times),
-                    present[best],
-                )
+                log_p[c], cut_after[c] = log_maximum_tail(value, k, times), present[best]
         elif 1 < len(sizes) < n - 1 and n - sizes.max() >= min_size:
-            log_p[at] = compare_levels(sizes, totals, n * 1.0, excess)[1]
-        if log_p[at] < enough:
+            log_p[c] = compare_levels(sizes, totals, n, excess)[1]
+        if log_p[c] < enough:
             break
     return log_p, cut_after

@@ -11,7 +11,7 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.responses import Responses, missing_patterns, sum_by
-from lvmodels.estimation.base import column_basis
+from lvmodels.linalg import column_basis
 from lvmodels.stability.pvalues import as_chi2, leverage_excess, permutation_moments
 
 _LEAST_INFORMATION = 0.02  # of what a side's size would lead one to expect
@@ -27,7 +27,7 @@ class Strata:
     def marks(self) -> Floats:
         """Orthonormal, centred indicators of group and of missing answers; no columns if none."""
         responses = self.responses
-        if responses.n_groups == 1 and responses.observed.all():
+        if responses.n_groups == 1 and responses.is_complete:
             return np.empty((len(responses), 0))
         marks = np.hstack([np.eye(responses.n_groups)[responses.group], responses.observed])
         return column_basis(marks - marks.mean(axis=0))
