@@ -16,15 +16,12 @@ from forest.search import evidence
 from forest.search.drivers import Drivers
 from forest.search.growing import grow
 from forest.search.nodes import Fitter, Grower
+from forest.search.normal_theory import as_numeric
 from forest.settings import Settings
 from lvmodels.data.covariates import RankedCovariates
 from lvmodels.errors import FitError, ModelError
 from lvmodels.model import Model
 from lvmodels.problem import Problem
-from lvmodels.spec.invariance import Invariance
-from lvmodels.spec.layout import Layout
-from lvmodels.spec.structure import Structure
-from lvmodels.spec.table import build_table
 from lvmodels.stability.focus import Focus
 
 _PUBLISHED: dict[str, Any] = {
@@ -89,17 +86,13 @@ class LVForest(Settings):
                 f"A forest needs one scale, but nothing links the groups {problem.unlinked}."
             )
         linking.check_anchors(settings, problem.layout)
-        searched = _as_numeric(self.model, problem) if self.normal_theory else problem
+        searched = as_numeric(self.model, problem) if self.normal_theory else problem
         grower = _grower(settings, searched, problem, ranked)
         root = self.model.fit_problem(problem)
         first = root.solution if searched is problem else searched.solve()
         if not first.converged:
-            raise FitError(
-                "; ".join(
-                    ["No tree can start: the fit to everyone does not converge", *first.defects]
-                )
-                + "."
-            )
+            why = "; ".join(["the fit to everyone does not converge", *first.defects])
+            raise FitError(f"No tree can start: {why}.")
         trees = grow(grower, grower.space.numbers(data), problem.rows, (first, root.solution))
         linking.reject_unlinkable(settings, root, trees.leaves)
         if self.check_leaves:
@@ -143,29 +136,4 @@ def _grower(
         ranked,
         CovariateSpace.of(ranked),
         settings.min_leaf or max(150, 4 * problem.layout.n_free),
-    )
-
-
-def _as_numeric(model: Model, problem: Problem) -> Problem:
-    """The normal-theory counterpart: category numbers as answers, and no thresholds or means."""
-    written = model.structure
-    kept = [s for s in written.statements.values() if s.op in ("=~", "~~")]
-    labels = {label for s in kept for values in s.modifiers for label in values} | {""}
-    structure = Structure.of([*kept, *(s for s in written.equalities if {s.lhs, s.rhs} <= labels)])
-    codebook = replace(problem.codebook, categories={})
-    equal = model.equal_across_groups
-    equal = [*equal, "intercepts"] if "thresholds" in equal else equal
-    partial = [
-        name if "|" not in name else name.split("|")[0] + "~1" for name in model.group_partial
-    ]
-    table = build_table(structure, codebook, Invariance.of(structure, equal, partial), model.std_lv)
-    layout = Layout(table, codebook.items, model.factors, structure.n_first_order)
-    responses = replace(problem.responses, items=codebook.items)
-    return replace(
-        problem,
-        codebook=codebook,
-        layout=layout,
-        estimator="ml",
-        penalty=None,
-        _responses=responses,
     )

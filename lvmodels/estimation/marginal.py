@@ -18,6 +18,7 @@ from lvmodels.graphs import compiled
 from lvmodels.spec.layout import Layout
 
 _PEOPLE_PER_PARAMETER = 4
+_COARSE_REACH, _COARSE_NODES = 0.75, 0.58  # shares of the usual radius and nodes per dimension
 
 
 @dataclass
@@ -32,7 +33,7 @@ class _Patterns:
 
     def fit_grid(self, items: Items, slopes: Floats) -> Grid:
         """Adopt the grid that these slopes need, unless the present one is finer."""
-        reach, fineness = (0.75, 0.58) if self.is_coarse else (1.0, 1.0)
+        reach, fineness = (_COARSE_REACH, _COARSE_NODES) if self.is_coarse else (1.0, 1.0)
         counts = node_counts(items, slopes, fineness)
         self.grid = grid(tuple(map(max, counts, self.grid.counts)) if self.grid else counts, reach)
         return self.grid
@@ -50,7 +51,7 @@ class MarginalML(Estimator):
         for g in responses.group_rows:
             rows = slice(None) if layout.n_groups == 1 else group == g
             distinct, places = distinct_patterns(layout.items, values[rows])
-            n_real = int((responses.group == g).sum())
+            n_real = np.count_nonzero(responses.group == g)
             self.patterns[g] = _Patterns(
                 mixture.Design.of(layout.items, distinct),
                 weights[rows] if places is None else np.bincount(places, weights[rows]),
@@ -112,10 +113,8 @@ class MarginalPoint(Point):
     @property
     def runaway(self) -> bool:
         items = self.layout.items
-        steepness = (
-            np.vecdot(part.slopes, part.slopes) * items.ordinal for part in self.parts.values()
-        )
-        return any((own > (RUNAWAY_SLOPE * items.link_sd) ** 2).any() for own in steepness)
+        limit = np.where(items.ordinal, (RUNAWAY_SLOPE * items.link_sd) ** 2, np.inf)
+        return any((np.vecdot(p.slopes, p.slopes) > limit).any() for p in self.parts.values())
 
     def search_information(self) -> Floats:
         return self.total({g: part.search_information() for g, part in self.parts.items()})
@@ -215,9 +214,8 @@ class _GroupPart:
         """With many people per parameter, the contributions' spread will do, and is cheaper."""
         if len(self.loglik) < _PEOPLE_PER_PARAMETER * len(self.columns):
             return self.linear_information
-        return self.outer_product - np.outer(
-            self.gradient, self.gradient / self.patterns.weights.sum()
-        )
+        mean = self.gradient / self.patterns.weights.sum()
+        return self.outer_product - self.gradient[:, None] * mean
 
     @cached_property
     def linear_information(self) -> Floats:
@@ -275,9 +273,8 @@ def _uninformed_categories(layout: Layout, responses: Responses) -> Mask:
     empty = empty_categories(layout.items, counts)
     if layout.n_groups > 1 and empty.any():
         # Which free parameter each threshold is, told apart by giving each its own value.
-        ties = [
-            m.thresholds for m in layout.all_matrices(np.arange(0.5, layout.n_free, dtype=float))
-        ]
+        numbered = layout.all_matrices(np.arange(0.5, layout.n_free, dtype=float))
+        ties = [m.thresholds for m in numbered]
         for g, j, k in zip(*empty.nonzero(), strict=True):
             sharing = [h for h in range(layout.n_groups) if (ties[h][j] == ties[g][j]).all()]
             empty[g, j, k] = not counts[sharing, j, k].any()

@@ -32,37 +32,43 @@ class SampleMoments:
     @classmethod
     def of(cls, items: Items, values: Floats, weights: Floats) -> "SampleMoments":
         """Estimate them, leaving out items and pairs that too few people answered."""
-        p, width = len(items.names), items.n_cuts
         given = ~np.isnan(values)
         asked, share = given.any(axis=0), weights[:, None] * given
         share /= np.maximum(share.sum(axis=0), 1e-300)
-        numeric = np.flatnonzero(asked & ~items.ordinal)
-        mean = np.nansum(share * values, axis=0) * ~items.ordinal
-        sd = np.where(
-            items.ordinal | ~asked, 1.0, np.nansum(share * (values - mean) ** 2, axis=0) ** 0.5
-        )
-        if not sd.all():
-            raise FitError(f"Item {items.names[np.argmin(sd)]!r} does not vary.")
+        mean, sd = _means_and_sds(items, values, share)
         values = (values - mean) / sd
-        pairs = _usable_pairs(values, given)
+        first, second = pairs = _usable_pairs(values, given)
         margins, by_margin = _margins(items, values, weights, share)
         if items.any_ordinal:
             rho, by_rho = _correlations(items, values, weights, margins, by_margin, pairs)
         else:
             rho, by_rho = _product_moments(values, weights, by_margin, pairs)
-        by_log_sd = by_margin[:, :, -1 if width == 1 else 1] * ~items.ordinal
-        if len(numeric):
-            by_rho += rho * (by_log_sd[:, pairs[0]] + by_log_sd[:, pairs[1]])
-            by_rho *= sd[pairs[0]] * sd[pairs[1]]
+
+        p, width = len(items.names), items.n_cuts
         cuts = np.flatnonzero(items.has_cut & asked[:, None])
-        blocks = [
-            (margins.ravel()[cuts], cuts, by_margin.reshape(len(values), -1)[:, cuts]),
-            (-mean[numeric], numeric * width, -by_margin[:, numeric, 0] * sd[numeric]),
-            (sd[numeric] ** 2, p * width + numeric * (p + 1), (2 * sd**2 * by_log_sd)[:, numeric]),
-            (rho * sd[pairs[0]] * sd[pairs[1]], p * width + pairs[0] * p + pairs[1], by_rho),
-        ]
+        blocks = [(margins.ravel()[cuts], cuts, by_margin.reshape(len(values), -1)[:, cuts])]
+        if len(numeric := np.flatnonzero(asked & ~items.ordinal)):
+            by_mean, by_log_sd = by_margin[:, :, 0] * sd, by_margin[:, :, 1] * ~items.ordinal
+            by_variance = 2 * sd**2 * by_log_sd
+            blocks += [
+                (-mean[numeric], numeric * width, -by_mean[:, numeric]),
+                (sd[numeric] ** 2, p * width + numeric * (p + 1), by_variance[:, numeric]),
+            ]
+            by_rho += rho * (by_log_sd[:, first] + by_log_sd[:, second])
+            by_rho *= sd[first] * sd[second]
+        blocks.append((rho * sd[first] * sd[second], p * width + first * p + second, by_rho))
         estimates, places, influence = (np.hstack(parts) for parts in zip(*blocks, strict=True))
         return cls(estimates, places, influence, len(estimates) - len(rho))
+
+
+def _means_and_sds(items: Items, values: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Of the numeric items that were asked; 0 and 1 for the rest."""
+    numeric = ~items.ordinal & share.any(axis=0)
+    mean = np.nansum(share * values, axis=0) * numeric
+    sd = np.where(numeric, np.nansum(share * (values - mean) ** 2, axis=0) ** 0.5, 1.0)
+    if not sd.all():
+        raise FitError(f"Item {items.names[np.argmin(sd)]!r} does not vary.")
+    return mean, sd
 
 
 def _usable_pairs(values: Floats, given: Mask) -> Ints:

@@ -78,10 +78,8 @@ def with_numeric(
         arguments: tuple = (0.0, 1.0, 0.0, 1.0, y, other)
         if items.ordinal[b]:
             places[2:] = items.row_cuts[items.first_row[b] + other.astype(int)].T
-            graph, arguments = (
-                compiled.polyserial_logp,
-                (0.0, 1.0, *with_far(margins)[places[2:]], y),
-            )
+            graph = compiled.polyserial_logp
+            arguments = 0.0, 1.0, *with_far(margins)[places[2:]], y
         found.rho[at], derivatives = _casewise_maximum(graph, arguments, w, start[at])
         found.gradients[both, at] = derivatives[0]
         for place, by_margin in zip(places, derivatives[1:], strict=True):

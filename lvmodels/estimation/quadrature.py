@@ -41,13 +41,13 @@ class Grid:
         return products.reshape(3, len(self.log_weights), -1)
 
 
-def node_counts(items: Items, slopes: Floats, reach: float = 1.0) -> tuple[int, ...]:
-    """Nodes per dimension that resolve any posterior, on `reach` times the usual radius."""
+def node_counts(items: Items, slopes: Floats, share: float = 1.0) -> tuple[int, ...]:
+    """Nodes per dimension that resolve any posterior, or a share of them."""
     r = slopes.shape[1]
     multiple, counts = NODE_BLOCK if r == 1 else 2, []
     for information in (items.most_information @ slopes**2).tolist():
         count = 1 + 2 * _RADIUS[r] * math.sqrt(1 + information) / _SPACING_IN_SDS[r]
-        counts.append(math.ceil(min(max(count, 15), _MOST_NODES[r]) * reach / multiple) * multiple)
+        counts.append(math.ceil(min(max(count, 15), _MOST_NODES[r]) * share / multiple) * multiple)
     return tuple(counts)
 
 

@@ -173,15 +173,13 @@ class LeastSquaresPoint(Point):
             )
             implied = np.concatenate([cuts.ravel(), self.covs[g].ravel()])[moments.places]
             moves = np.hstack([d_cuts.reshape(len(d_cuts), -1), d_cov.reshape(len(d_cov), -1)])
-            stacked[estimator.spans[g], 0] = moments.values - implied
-            stacked[estimator.spans[g], 1 + layout.placements[g].columns] = moves[
-                :, moments.places
-            ].T
+            own = stacked[estimator.spans[g]]
+            own[:, 0] = moments.values - implied
+            own[:, 1 + layout.placements[g].columns] = moves[:, moments.places].T
         self.raw_residual, white = stacked[:, 0], estimator.whiten(stacked)
         self.residual, self.jacobian = white[:, 0], white[:, 1:]
-        self.value = (
-            -0.5 * float(self.residual @ self.residual) if np.isfinite(white.sum()) else -np.inf
-        )
+        chi_square = float(self.residual @ self.residual)
+        self.value = -chi_square / 2 if np.isfinite(white.sum()) else -np.inf
         self.gradient = self.residual @ self.jacobian
 
     @property

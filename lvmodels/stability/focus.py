@@ -77,9 +77,9 @@ def centred(contributions: Floats, solution: Solution) -> Floats:
     """Contributions that sum to zero exactly, as at a posterior mode they would not."""
     responses = solution.estimator.responses
     mean = np.ones(len(contributions)) @ contributions / len(contributions)
-    return contributions - (
-        mean if responses.sampling_weights is None else np.outer(responses.weights, mean)
-    )
+    if responses.sampling_weights is None:
+        return contributions - mean
+    return contributions - np.outer(responses.weights, mean)
 
 
 def with_every_anchor_free(layout: Layout) -> Layout:

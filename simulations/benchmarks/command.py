@@ -47,9 +47,8 @@ def benchmark(
         elif suite == "peers":
             table = side_by_side.compare(seed, published_trees, only)
         else:
-            table = {"scale": scale, "features": features, "startup": startup}[suite].measure(
-                seed, only
-            )
+            module = {"scale": scale, "features": features, "startup": startup}[suite]
+            table = module.measure(seed, only)
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))
     if out:

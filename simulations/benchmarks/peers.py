@@ -81,9 +81,11 @@ def _girth(girth: Any, job: Job) -> _Run:
     fit = {"twopl": girth.twopl_mml, "graded": girth.grm_mml}.get(job.task)
     if fit is None:
         return None
-    return lambda: fit(job.data.to_numpy().T), lambda r: _from_locations(
-        r["Discrimination"], r["Difficulty"]
-    )
+
+    def items(result: Any) -> Answer:
+        return _from_locations(result["Discrimination"], result["Difficulty"])
+
+    return lambda: fit(job.data.to_numpy().T), items
 
 
 def _semopy(semopy: Any, job: Job) -> _Run:
@@ -93,9 +95,9 @@ def _semopy(semopy: Any, job: Job) -> _Run:
         model.inspect()
         return result
 
-    return (
-        (fit, lambda result: {"chisq": len(job.data) * result.fun}) if job.task == "cfa" else None
-    )
+    if job.task != "cfa":
+        return None
+    return fit, lambda result: {"chisq": len(job.data) * result.fun}
 
 
 @cache

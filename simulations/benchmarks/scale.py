@@ -2,7 +2,9 @@
 
 import time
 import tracemalloc
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 
 import numpy as np
@@ -14,40 +16,44 @@ from simulations import designs
 
 _BASE = {"people": 10_000, "items": 10, "covariates": 6, "trees": 50}
 _LARGEST = {"people": 500_000, "items": 20, "covariates": 20, "trees": 100}
+_MANY_TREES = 2000
+
+type _Row = dict[str, object]
 
 
 def measure(seed: int, only: str) -> pd.DataFrame:
     """A row per run. Ratios are to the base, or to one core."""
-    rows: list[dict[str, object]] = []
-    if only in "tenfold":
-        seconds, megabytes = _time_and_memory(seed, _BASE)
-        rows.append({"job": f"base: {_BASE}", "seconds": seconds, "megabytes": megabytes})
-        for name in ("people", "trees", "covariates"):
-            more = _time_and_memory(seed, _BASE | {name: 10 * _BASE[name]})
-            ratios = {"time_ratio": more[0] / seconds, "memory_ratio": more[1] / megabytes}
-            rows.append(
-                {"job": f"tenfold {name}", "seconds": more[0], "megabytes": more[1]} | ratios
-            )
-    if only in "cores":
-        survey, times = designs.simulation1(np.random.default_rng(seed)), []
-        for n_jobs, cores in ((1, "one core"), (2, "two cores"), (2, "two, workers started")):
-            forest = LVForest(
-                survey.papers_model,
-                survey.covariates,
-                n_trees=2000,
-                seed=seed,
-                n_jobs=n_jobs,
-                progress=False,
-            )
-            times.append(_timed(forest, survey.data))
-            rows.append({"job": f"Simulation 1, 2,000 trees, {cores}", "seconds": times[-1]})
-            rows[-1]["time_ratio"] = times[-1] / times[0]
-    if only in "largest":
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            rows.append(
-                {"job": f"largest: {_LARGEST}"} | fresh.submit(_whole_process, seed).result()
-            )
-    return pd.DataFrame(rows)
+    suites = {"tenfold": _tenfold, "cores": _cores, "largest": _largest}
+    return pd.DataFrame(row for name, run in suites.items() if only in name for row in run(seed))
+
+
+def _tenfold(seed: int) -> Iterator[_Row]:
+    base_seconds, base_megabytes = _time_and_memory(seed, _BASE)
+    yield {"job": f"base: {_BASE}", "seconds": base_seconds, "megabytes": base_megabytes}
+    for name in ("people", "trees", "covariates"):
+        seconds, megabytes = _time_and_memory(seed, _BASE | {name: 10 * _BASE[name]})
+        yield {
+            "job": f"tenfold {name}",
+            "seconds": seconds,
+            "megabytes": megabytes,
+            "time_ratio": seconds / base_seconds,
+            "memory_ratio": megabytes / base_megabytes,
+        }
+
+
+def _cores(seed: int) -> Iterator[_Row]:
+    survey, times = designs.simulation1(np.random.default_rng(seed)), []
+    forest = LVForest(survey.papers_model, survey.covariates, seed=seed, progress=False)
+    _timed(replace(forest, n_trees=1), survey.data)
+    for n_jobs, cores in ((1, "one core"), (2, "two cores"), (2, "two, workers started")):
+        times.append(_timed(replace(forest, n_trees=_MANY_TREES, n_jobs=n_jobs), survey.data))
+        job = f"Simulation 1, {_MANY_TREES:,} trees, {cores}"
+        yield {"job": job, "seconds": times[-1], "time_ratio": times[-1] / times[0]}
+
+
+def _largest(seed: int) -> Iterator[_Row]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        yield {"job": f"largest: {_LARGEST}"} | fresh.submit(_whole_process, seed).result()
 
 
 def planted(
@@ -59,14 +65,11 @@ def planted(
     trait = rng.normal(size=people) + 0.5 * z[:, 0] + 0.5 * (z[:, 1] > 30)
     predictor = np.outer(trait, rng.uniform(0.7, 1.3, items))
     predictor[:, 1] += 0.6 * (z[:, 2] > 2)
-    answers = pd.DataFrame(
-        designs.graded_answers(predictor, np.array([-0.8, 0.2, 1, 1.9]), rng)
-    ).add_prefix("y")
-    given = pd.DataFrame(z).add_prefix("z")
+    codes = designs.graded_answers(predictor, np.array([-0.8, 0.2, 1, 1.9]), rng)
+    answers, given = pd.DataFrame(codes).add_prefix("y"), pd.DataFrame(z).add_prefix("z")
     model = lv.grm(answers.columns, link="probit")
-    return LVForest(model, list(given), n_trees=trees, seed=seed, progress=False), answers.join(
-        given
-    )
+    forest = LVForest(model, list(given), n_trees=trees, seed=seed, progress=False)
+    return forest, answers.join(given)
 
 
 def _timed(forest: LVForest, data: pd.DataFrame) -> float:
@@ -86,7 +89,7 @@ def _time_and_memory(seed: int, size: dict[str, int]) -> tuple[float, float]:
     return _timed(forest, data), peak / 1e6
 
 
-def _whole_process(seed: int) -> dict[str, object]:
+def _whole_process(seed: int) -> _Row:
     import resource  # not on Windows, where the other runs still work
 
     seconds = _timed(*planted(seed, **_LARGEST))

@@ -24,6 +24,8 @@ def _rows(job: Job) -> Iterator[dict[str, Any]]:
     yield {"job": job.title, "package": "lvmodels", "seconds": seconds}
     for package, their_seconds, theirs in peers.timed(job):
         excess = job.error(theirs, ours) - job.error(ours, ours)
+        # MAP scores are judged against our own, so they have to agree rather than be no worse.
+        shortfall = abs(excess) if job.task == "map" else -excess
         yield {
             "job": job.title,
             "package": package,
@@ -31,7 +33,5 @@ def _rows(job: Job) -> Iterator[dict[str, Any]]:
             "ratio": their_seconds / seconds,
             "target": job.target,
             "excess_error": excess,
-            "as_accurate": abs(excess) <= job.tolerance
-            if job.task == "map"
-            else excess >= -job.tolerance,
+            "as_accurate": shortfall <= job.tolerance,
         }
