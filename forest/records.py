@@ -12,10 +12,10 @@ from lvmodels.estimation.base import ChiSquare
 
 #: Why a leaf is not relevant, in the order checked.
 REASONS = {
-    "failed": "the fit failed",
+    "failed": "a failed fit",
     "inadmissible": "inadmissible estimates",
     "unlinked": "no answers to the linking items",
-    "untested": "stability or fit could not be tested",
+    "untested": "untestable stability or fit",
     "unstable": "unstable parameters",
     "misfit": "RMSEA above the cutoff",
     "chance": "a good fit that could be chance",

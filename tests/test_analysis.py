@@ -157,6 +157,16 @@ def test_the_ladder_stops_at_the_rung_that_fails_and_partial_invariance_mends_it
     assert partial.table["pvalue"].min() > 0.001
 
 
+def test_a_scaled_difference_test_does_not_depend_on_an_items_unit():
+    model, data = survey([])
+    data["w"] = np.random.default_rng(2).uniform(0.3, 2, len(data))
+    plain, stretched = (
+        lv.invariance(model, data.assign(d=data["d"] * unit), weights="w").table["chisq_diff"]
+        for unit in (1, 1e4)
+    )
+    assert_allclose(stretched, plain, rtol=1e-3)
+
+
 @pytest.mark.parametrize("estimator", ["ml", "wls", "wlsmv"])
 @pytest.mark.parametrize("ordered", [[], ITEMS[:3], ITEMS])
 def test_dif_finds_a_biased_marker_and_measures_its_effect(ordered, estimator):

@@ -1,5 +1,6 @@
 """Scores agree with their definitions, and equal answers get equal scores."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -198,6 +199,17 @@ def test_eap_allows_for_a_residual_covariance_with_an_ordinal_item(ordered, cova
         assert found.loc[row, "f"] == pytest.approx(mean, abs=0.005)
         sd = np.average((f - mean) ** 2, weights=density) ** 0.5
         assert found.loc[row, "f_se"] == pytest.approx(sd, rel=0.03)
+
+
+def test_an_impossible_residual_correlation_scores_as_a_nearly_perfect_one():
+    lines = ["f =~ a + b + c + d", "a ~~ 0.99*b", *(f"{item} | 0*t1" for item in "abcd")]
+    model = lv.Model("\n".join(lines), ordered=True)
+    data, possible = model.simulate(30, seed=1), population(model, 1)
+    m = possible.groups[0]
+    beyond = m._replace(residual_cov=np.where(m.residual_cov == 0.99, 1.1, m.residual_cov))
+    assert_allclose(
+        replace(possible, groups=[beyond]).scores(data), possible.scores(data), atol=0.02
+    )
 
 
 @pytest.mark.parametrize("ordered", [list("abcde"), list("abd"), []])

@@ -42,6 +42,7 @@ def grow(grower: Grower, numbers: Floats, rows: Ints, root: tuple[Solution, Solu
         growth = _Growth(grower, numbers, rows.astype(np.int32), bar)
         while growth.frontier:
             level = growth.next_level()
+            # Made one at a time to spare memory, but always in this order, which fixes their luck.
             visits, sizes = map(growth.visit, level), [len(p.search_rows) for p in level]
             outcomes = _outcomes(grower, visits, sizes, workers, None if growth.depth else root)
             for pending, outcome in zip(level, outcomes, strict=True):

@@ -157,14 +157,23 @@ def _difference(free: Fit, restricted: Fit) -> ChiSquare:
         statistic = restricted.measures["chisq_unscaled"] - free.measures["chisq_unscaled"]
     scaling, shift = 1.0, 0.0
     if free.estimator == "wlsmv" or (free.estimator == "ml" and problem.sample.is_complex):
-        wide, narrow = (_moments(fit.problem, fit.theta).jacobian for fit in (free, restricted))
-        restrictions = null_space(np.linalg.lstsq(wide, narrow)[0].T)
+        restrictions = _restrictions(free, restricted)
         naive = restrictions.T @ inverse(free.solution.point.information()) @ restrictions
         effects = inverse(naive) @ restrictions.T @ free.covariance.to_numpy() @ restrictions
         scaling = np.sqrt((effects * effects.T).sum() / df)
         shift = df - effects.trace() / scaling
     n_groups = problem.layout.n_groups
     return ChiSquare("difference", statistic, df, len(problem.sample), n_groups, scaling, shift)
+
+
+def _restrictions(free: Fit, restricted: Fit) -> Floats:
+    """Columns that combine the freer model's parameters into what the other holds still."""
+    moments = [_moments(fit.problem, fit.theta) for fit in (free, restricted)]
+    # Rows and columns lose their units, or the items' own would decide the rank.
+    wide, narrow = (own.jacobian / moments[0].units[:, None] for own in moments)
+    lengths = np.linalg.norm(wide, axis=0)
+    moves = np.linalg.lstsq(wide / lengths, narrow / np.linalg.norm(narrow, axis=0))[0]
+    return null_space(moves.T) * lengths[:, None]
 
 
 class _Moments(NamedTuple):

@@ -147,6 +147,7 @@ def _search(
     while True:
         best, converged = maximise(evaluate, _with_prior(point, penalty), tolerance, most_steps)
         best = best.likelihood if isinstance(best, PenalisedPoint) else best
+        # A point that did not move chose the approximations itself, so they suit it.
         if best is point or not (converged and method.refine(best)):
             return best, converged
         point = method.at(layout, best.theta)

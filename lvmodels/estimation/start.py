@@ -69,20 +69,23 @@ def _on_response_scale(
     loadings, thresholds = standardised.copy(), quantiles.copy()
     residual_var, intercepts = np.ones(len(sd)), np.zeros(len(sd))
     for j in range(len(sd)):
-        is_ordinal, density, size = has_cut[j, 0], 0.0, 0.0
-        for k in range(has_cut.shape[1]):
-            density += has_cut[j, k] * math.exp(-0.5 * quantiles[j, k] ** 2) / _ROOT_2PI
+        size = 1e-300
         for loading in standardised[j]:
             size += loading**2
-        # Category numbers correlate less than the latent responses behind them.
-        communality = min(size * (sd[j] / density) ** 2 if is_ordinal else size, _MOST_COMMUNALITY)
-        spread = link_sd[j] / math.sqrt(1 - communality) if is_ordinal else sd[j]
-        for f in range(loadings.shape[1]):
-            loadings[j, f] *= spread * math.sqrt(communality / max(size, 1e-300))
-        for k in range(has_cut.shape[1]):
-            thresholds[j, k] *= spread if has_cut[j, k] else 1.0
-        if not is_ordinal:
+        if has_cut[j, 0]:
+            # Category numbers correlate less than the latent responses behind them.
+            density = 0.0
+            for k in range(has_cut.shape[1]):
+                density += has_cut[j, k] * math.exp(-0.5 * quantiles[j, k] ** 2) / _ROOT_2PI
+            communality = min(size * (sd[j] / density) ** 2, _MOST_COMMUNALITY)
+            spread = link_sd[j] / math.sqrt(1 - communality)
+            for k in range(has_cut.shape[1]):
+                thresholds[j, k] *= spread if has_cut[j, k] else 1.0
+        else:
+            communality, spread = min(size, _MOST_COMMUNALITY), sd[j]
             residual_var[j], intercepts[j] = (1 - communality) * sd[j] ** 2, mean[j]
+        for f in range(loadings.shape[1]):
+            loadings[j, f] *= spread * math.sqrt(communality / size)
     return loadings, residual_var, intercepts, thresholds
 
 

@@ -15,6 +15,7 @@ from lvmodels.spec.matrices import Matrices
 _STEEPEST_NUMERIC = 10.0  # the SD that an item's factors give it, over its residual's
 _STRIDE, _STRIDES = 0.5, 6
 _MOST_HALVINGS = 7
+_PEOPLE_PER_NODE = 32  # of a stride
 _TINY = 1e-300  # keeps a dimension without answers at 0
 
 
@@ -60,9 +61,8 @@ def start_of_modes(
     start = np.zeros((n, r))
     if not items.all_ordinal or (np.count_nonzero(slopes, axis=1) > 1).any():
         return start
-    halvings = np.clip(n.bit_length() - 6, 0, _MOST_HALVINGS)  # few people repay no fine table
-    steps = [2**halvings] * _STRIDES + [2**power for power in reversed(range(halvings))]
-    origin, spacing = sum(steps) + 1, _STRIDE / 2**halvings
+    steps = _steps(n, method)
+    origin, spacing = sum(steps) + 1, _STRIDE / steps[0]
     nodes = spacing * np.arange(-origin, origin + 1)
     table = cell_table(items, slopes, cuts, np.tile(nodes, (r, 1)))
     slope = in_predictor(table)[0]
@@ -88,3 +88,14 @@ def start_of_modes(
         beyond = gradient(design, at + np.sign(here).astype(np.intp))
         start[rows] = nodes[at] + spacing * here / (np.abs(here) + np.abs(beyond) + _TINY)
     return start
+
+
+def _steps(n_people: int, method: str) -> list[int]:
+    """The strides and then their halves, counted in the table's nodes.
+
+    Few people repay no fine table. WLE always bisects some way, so that the root that a person
+    gets does not depend on how many others are scored.
+    """
+    worthwhile = (n_people // _PEOPLE_PER_NODE).bit_length() - 1
+    halvings = min(max(worthwhile, 4 if method == "wle" else 0), _MOST_HALVINGS)
+    return [2**halvings] * _STRIDES + [2**power for power in reversed(range(halvings))]

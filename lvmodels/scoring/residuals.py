@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from lvmodels.arrays import Ints
+from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
+from lvmodels.linalg import correlations
 from lvmodels.scoring.priors import Normal
 from lvmodels.spec.matrices import Matrices
+
+_LEAST_EIGENVALUE = 0.005
 
 
 def covarying_items(m: Matrices) -> Ints:
@@ -47,6 +50,20 @@ def locally_independent(items: Items, m: Matrices, prior: Normal) -> tuple[Matri
     covarying = covarying_items(m)
     if not items.ordinal[covarying].any():
         return m, prior
-    flat = m._replace(paths=0 * prior.cov, factor_means=prior.mean, factor_cov=prior.cov)
+    flat = m._replace(
+        paths=0 * prior.cov,
+        factor_means=prior.mean,
+        factor_cov=prior.cov,
+        residual_cov=_made_possible(m.residual_cov),
+    )
     wide = as_factors(flat, covarying, m.loadings.shape)
     return wide, Normal(wide.factor_means, wide.factor_cov)
+
+
+def _made_possible(cov: Floats) -> Floats:
+    """Shrink an inadmissible fit's covariances until they could occur, so that it still scores."""
+    least = np.linalg.eigvalsh(correlations(cov))[0]
+    if least > 0:
+        return cov
+    variances = np.diag(cov.diagonal())
+    return variances + (cov - variances) * (1 - _LEAST_EIGENVALUE) / (1 - least)
