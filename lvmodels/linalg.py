@@ -27,6 +27,9 @@ def correlations(cov: Floats) -> Floats:
 
 def inverse(symmetric: Floats) -> Floats:
     """The inverse, or the pseudo-inverse if singular."""
+    root = whitener(symmetric)
+    if root.shape[1] == len(symmetric):
+        return root @ root.T
     scaled, scale = standardised(symmetric)
     return np.linalg.pinv(scaled, 1e-12, hermitian=True) * scale * scale[:, None]
 

@@ -208,6 +208,11 @@ class Model:
 
     def fit_problem(self, problem: Problem) -> Fit:
         """Estimate a prepared problem."""
+        if not problem.layout.n_free:
+            raise ModelError(
+                "The model fixes every parameter, so there is nothing to fit. To score with known "
+                "item parameters, use lv.from_item_parameters."
+            )
         solution = problem.solve()
         if flat := unidentified(solution):
             names = np.array(problem.names)[flat].tolist()

@@ -272,3 +272,9 @@ def test_an_ordered_categorical_vouches_for_an_odd_value(kind):
     with pytest.raises(lv.DataError, match="ordered Categorical"):
         model.fit(data)
     assert model.fit(data.assign(a=pd.Categorical(data["a"], ordered=True))).converged
+
+
+def test_a_model_with_nothing_free_is_refused():
+    model = lv.Model("f =~ 1*a + 1*b; f ~~ 1*f; a | 0*t1; b | 0*t1", ordered=True)
+    with pytest.raises(lv.ModelError, match="fixes every parameter"):
+        model.fit(model.simulate(100, seed=1))

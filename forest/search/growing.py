@@ -1,5 +1,6 @@
 """Growing all trees together, level by level, so that each distinct node is visited once."""
 
+import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -65,8 +66,14 @@ def _outcomes(
     if n_workers == 1 or len(runs) < 2:
         yield from (grower.visit(visit, root) for visit in visits)
         return
-    for outcomes in workers(delayed(grower.visit_all)(list(islice(visits, n))) for n in runs):
-        yield from outcomes
+    # Pickled here because joblib would weigh each of the many small arrays for memory mapping.
+    batches = (pickle.dumps(list(islice(visits, n))) for n in runs)
+    for outcomes in workers(delayed(_visit_all)(grower, batch) for batch in batches):
+        yield from pickle.loads(outcomes)
+
+
+def _visit_all(grower: Grower, visits: bytes) -> bytes:
+    return pickle.dumps([grower.visit(visit) for visit in pickle.loads(visits)])
 
 
 class _Growth:

@@ -98,10 +98,6 @@ class Grower:
     space: CovariateSpace
     min_leaf: int
 
-    def visit_all(self, visits: list[Visit]) -> list[Outcome]:
-        """A worker's share of one level."""
-        return [self.visit(visit) for visit in visits]
-
     def visit(self, visit: Visit, known: tuple[Solution, Solution] | None = None) -> Outcome:
         """`known` holds the search and final fits on `rows`, if they were made before."""
         is_whole = len(visit.search_rows) == len(visit.rows)

@@ -1,5 +1,7 @@
 """Normal-theory full-information maximum likelihood for numeric items."""
 
+from functools import cached_property
+
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
@@ -101,9 +103,11 @@ class NormalPoint(Point):
             self.gradient[layout.placements[g].columns] += fit.gradient(d_mean, d_cov)
 
     def search_information(self) -> Floats:
-        return self.total({g: f.complete_information(*d) for g, (f, *d) in self.parts.items()})
+        return self._complete_information
 
     def expected_information(self) -> Floats:
+        if self.estimator.responses.is_complete:
+            return self._complete_information
         parts = self.parts.items()
         return self.total(
             {g: fit.information(dm, dc, observed=False) for g, (fit, dm, dc) in parts}
@@ -111,7 +115,7 @@ class NormalPoint(Point):
 
     def information(self) -> Floats:
         if self.estimator.responses.is_complete and not self.estimator.responses.is_complex:
-            return self.search_information()
+            return self._complete_information
         by_group = {}
         for g, (fit, d_mean, d_cov) in self.parts.items():
             arguments = self.layout.matrices(self.theta, g), self.layout.directions[g]
@@ -122,3 +126,7 @@ class NormalPoint(Point):
     def contributions(self) -> Floats:
         by_group = {g: fit.contributions(*moves) for g, (fit, *moves) in self.parts.items()}
         return self.stacked(by_group, self.estimator.responses)
+
+    @cached_property
+    def _complete_information(self) -> Floats:
+        return self.total({g: f.complete_information(*d) for g, (f, *d) in self.parts.items()})

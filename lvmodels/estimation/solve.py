@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.linalg import eigh
 
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
@@ -172,6 +173,5 @@ def _search_unmarked(
 
 
 def _flat_parameters(point: Point) -> list[int]:
-    values, vectors = np.linalg.eigh(correlations(point.expected_information()))
-    flat = vectors[:, values < 1e-9]
+    _, flat = eigh(correlations(point.expected_information()), subset_by_value=(-np.inf, 1e-9))
     return np.flatnonzero((flat**2).sum(axis=1) > 1e-4).tolist()

@@ -1,7 +1,8 @@
 """The jobs that we are timed on beside peers, each with a yardstick for its answers."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Job:
     tolerance: float
     syntax: str = ""
     n_trees: int = 1
+    warm_up: Callable[[], Any] | None = None  # loads what `ours` has compiled, if that is too long
 
 
 def jobs(seed: int, published_trees: int) -> Iterator[Job]:
@@ -62,6 +64,11 @@ def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
         )
         return 1 - float(np.mean([table.max(axis=1).sum() for table in tables])) / len(survey.data)
 
+    def grow_and_score(forest: LVForest) -> GrownForest:
+        grown = forest.fit(survey.data)
+        grown.scores()
+        return grown
+
     quiet: dict[str, Any] = {"seed": 1, "progress": False}
     for title, task, target, forest in (
         (
@@ -73,24 +80,18 @@ def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
         ("Default forest, per tree", "random_tree", 500, LVForest(*given, **quiet)),
         ("One tree over 30 covariates", "tree", 1000, LVTree(*given, **quiet)),
     ):
-
-        def grow_and_score(forest: LVForest = forest) -> GrownForest:
-            grown = forest.fit(survey.data)
-            grown.scores()
-            return grown
-
-        # The peer has time for only a few trees, which say no more than this about its accuracy.
         yield Job(
             title,
             task,
             target,
             survey.data,
-            grow_and_score,
+            partial(grow_and_score, forest),
             first_trees,
             impurity,
-            0.05,
+            0.05,  # the peer has time for only a few trees, which say no more about its accuracy
             survey.model.syntax,
             forest.n_trees,
+            partial(grow_and_score, replace(forest, n_trees=1, check_leaves=False)),
         )
 
 

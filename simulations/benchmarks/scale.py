@@ -16,7 +16,7 @@ from simulations import designs
 
 _BASE = {"people": 10_000, "items": 10, "covariates": 6, "trees": 50}
 _LARGEST = {"people": 500_000, "items": 20, "covariates": 20, "trees": 100}
-_MANY_TREES = 2000
+_MANY_TREES = 10_000
 
 type _Row = dict[str, object]
 

@@ -19,7 +19,8 @@ def compare(seed: int, published_trees: int, only: str) -> pd.DataFrame:
 
 
 def _rows(job: Job) -> Iterator[dict[str, Any]]:
-    seconds, result = best_time(job.ours, warm_up=job.n_trees == 1)
+    (job.warm_up or job.ours)()
+    seconds, result = best_time(job.ours, warm_up=False)
     seconds, ours = seconds / job.n_trees, job.read(result)
     yield {"job": job.title, "package": "lvmodels", "seconds": seconds}
     for package, their_seconds, theirs in peers.timed(job):
