@@ -18,7 +18,7 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.estimation.solve import Solution
 
 _ROWS_PER_TASK = 20_000  # below this, sending work to another process costs more than it saves
-_TASKS_PER_WORKER = 12
+_TASKS_PER_WORKER = 30
 _NO_TREES = np.empty(0, int)
 
 

@@ -116,7 +116,7 @@ def sum_by(rows: Floats, labels: Ints) -> Floats:
 
 def distinct_patterns(items: Items, values: Floats) -> tuple[Floats, Ints | None]:
     """The distinct rows and each row's place among them; None where few rows could repeat."""
-    if not items.all_ordinal or math.prod(items.n_categories) > 4 * len(values):
+    if not items.all_ordinal or math.prod(items.n_categories) > 20 * len(values):
         return values, None
     keys = np.fmax(values, -1.0) @ np.cumprod([1.0, *(k + 1 for k in items.n_categories[:-1])])
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)

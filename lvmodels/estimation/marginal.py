@@ -17,7 +17,7 @@ from lvmodels.estimation.quadrature import Grid, cell_table, grid, node_counts
 from lvmodels.graphs import compiled
 from lvmodels.spec.layout import Layout
 
-_PEOPLE_PER_PARAMETER = 4
+_PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
 _COARSE_REACH, _COARSE_NODES = 0.75, 0.58  # shares of the usual radius and nodes per dimension
 
 
@@ -212,7 +212,8 @@ class _GroupPart:
 
     def search_information(self) -> Floats:
         """With many people per parameter, the contributions' spread will do, and is cheaper."""
-        if len(self.loglik) < _PEOPLE_PER_PARAMETER * len(self.columns):
+        enough = _COARSE_PEOPLE_PER_PARAMETER if self.patterns.is_coarse else _PEOPLE_PER_PARAMETER
+        if len(self.loglik) < enough * len(self.columns):
             return self.linear_information
         mean = self.gradient / self.patterns.weights.sum()
         return self.outer_product - self.gradient[:, None] * mean

@@ -66,13 +66,11 @@ def grid(counts: tuple[int, ...], reach: float = 1.0) -> Grid:
 
 def cell_table(items: Items, slopes: Floats, cuts: Floats, nodes: Floats) -> Floats:
     """6 x table rows x nodes: log-probabilities, two first and three second derivatives."""
-    predictor = (slopes @ nodes)[items.row_item]
-    bounds = with_far(cuts)[items.row_cuts]
-    past_lower, past_upper = predictor - bounds[:, :1], predictor - bounds[:, 1:]
-    table = compiled.category_logp[items.link](past_lower, past_upper)
+    predictor = (slopes @ nodes).take(items.row_item, axis=0)
+    past_cuts = predictor - with_far(cuts).take(items.row_cuts.T[:, :, None])
+    table = compiled.category_logp[items.link].of_stacked(past_cuts)
     if not items.all_ordinal:
         numeric = ~items.ordinal[items.row_item]
-        table[:, numeric] = compiled.numeric_coefficient(
-            past_lower[numeric], past_upper[numeric], items.row_level[numeric, None]
-        )
+        powers = items.row_level[numeric, None]
+        table[:, numeric] = compiled.numeric_coefficient(*past_cuts[:, numeric], powers)
     return table

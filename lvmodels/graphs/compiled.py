@@ -50,12 +50,16 @@ class Elementwise:
         self._function: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Floats:
-        self._function = self._function or self._build()
-        packed = np.empty((self.n_inputs, *np.broadcast(*arguments).shape))
+        stacked = np.empty((self.n_inputs, *np.broadcast(*arguments).shape))
         for i, argument in enumerate(arguments):
-            packed[i] = argument
-        outputs = self._function(*packed.reshape(self.n_inputs, -1))
-        return np.array(outputs).reshape(len(outputs), *packed.shape[1:])
+            stacked[i] = argument
+        return self.of_stacked(stacked)
+
+    def of_stacked(self, arguments: Floats) -> Floats:
+        """The same, for arguments that are the rows of one array."""
+        self._function = self._function or self._build()
+        outputs = self._function(*np.ascontiguousarray(arguments).reshape(self.n_inputs, -1))
+        return np.concatenate(outputs).reshape(len(outputs), *arguments.shape[1:])
 
     def _build(self) -> Callable[..., Any]:
         scalars = [pt.dscalar() for _ in range(self.n_inputs)]

@@ -1,5 +1,6 @@
 """Our time and accuracy beside each installed peer's, in one run on one core."""
 
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ def compare(seed: int, published_trees: int, only: str) -> pd.DataFrame:
 
 
 def _rows(job: Job) -> Iterator[dict[str, Any]]:
+    gc.collect()  # what the last job left would slow this one
     (job.warm_up or job.ours)()
     seconds, result = best_time(job.ours, warm_up=False)
     seconds, ours = seconds / job.n_trees, job.read(result)
