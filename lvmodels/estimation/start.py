@@ -21,7 +21,7 @@ _SAMPLE = 10_000  # more rows would not improve a start
 def start_values(layout: Layout, responses: Responses, correlated: bool = True) -> Floats:
     """A factor analysis of the item correlations, expressed on the model's own scale."""
     items, blank = layout.items, layout.blank
-    mean, sd, corr = pairwise_moments(responses.values[:: 1 + len(responses) // _SAMPLE])
+    mean, sd, corr = _moments(responses.values)
     for j in (sd == 0).nonzero()[0]:
         if not items.ordinal[j] and responses.observed[:, j].any():
             raise FitError(f"Item {items.names[j]!r} does not vary.")
@@ -44,6 +44,10 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
     for i, value in layout.given_starts.items():
         theta[i] = value
     return theta
+
+
+def _moments(values: Floats) -> tuple[Floats, Floats, Floats]:
+    return pairwise_moments(values[:: 1 + len(values) // _SAMPLE])
 
 
 def _quantiles(layout: Layout, responses: Responses) -> Floats:
@@ -143,13 +147,17 @@ def _factor_relations(corr: Floats, loadings: Floats, layout: Layout) -> tuple[F
 def _by_group(
     pooled: Matrices, loadings: Floats, deviations: Floats, responses: Responses
 ) -> list[Matrices]:
-    """Give each group the factor means that explain its item means."""
-    means = np.zeros((responses.n_groups, loadings.shape[1]))
-    for g, rows in responses.group_rows.items():
-        counts = responses.observed[rows].sum(axis=0)
-        asked = counts > 0
-        item_means = np.nansum(deviations[rows], axis=0)[asked] / counts[asked]
-        means[g] = np.linalg.lstsq(loadings[asked], item_means)[0]
-    within = np.sqrt((1 - means[responses.group].var(axis=0)).clip(0.1))
-    factor_cov = pooled.factor_cov * within * within[:, None]
-    return [pooled._replace(factor_means=mean, factor_cov=factor_cov) for mean in means]
+    """Give each group the factor means and SDs that explain its item means and covariances."""
+    groups = []
+    for g in range(responses.n_groups):
+        item_means, sd, corr = _moments(deviations[responses.group == g])
+        own = loadings * (sd > 0)[:, None]  # only the items that vary in this group
+        pairs = 1 - np.eye(len(sd))
+        shared = np.vecdot(own.T, own.T @ (pairs * corr * sd * sd[:, None]))
+        size = np.vecdot(own.T**2, own.T**2 @ pairs)
+        # The constant draws towards 1 a factor that few or no pairs of items inform.
+        spread = np.sqrt(((shared + 0.05) / (size + 0.05)).clip(0.2, 5))
+        factor_cov = pooled.factor_cov * spread * spread[:, None]
+        means = np.linalg.lstsq(own, item_means)[0]
+        groups.append(pooled._replace(factor_means=means, factor_cov=factor_cov))
+    return groups
