@@ -10,7 +10,7 @@ def benchmark(
     suite: Literal["peers", "sampling", "scale", "features", "startup"] = "peers",
     *,
     only: str = "",
-    published_trees: int = 2000,
+    published_trees: int = 10_000,
     seed: int = 1,
     out: Path | None = None,
 ) -> None:
@@ -25,7 +25,7 @@ def benchmark(
     only
         Run only the jobs whose title contains this; for `peers`, any of several, with commas.
     published_trees
-        The size of the published forest; the paper grew 10,000.
+        The size of the published forest; the default is the paper's.
     seed
         Seeds the data.
     out
