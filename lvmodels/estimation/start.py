@@ -148,11 +148,10 @@ def _by_group(
     pooled: Matrices, loadings: Floats, deviations: Floats, responses: Responses
 ) -> list[Matrices]:
     """Give each group the factor means and SDs that explain its item means and covariances."""
-    groups = []
+    groups, pairs = [], 1 - np.eye(len(loadings))
     for g in range(responses.n_groups):
         item_means, sd, corr = _moments(deviations[responses.group == g])
         own = loadings * (sd > 0)[:, None]  # only the items that vary in this group
-        pairs = 1 - np.eye(len(sd))
         shared = np.vecdot(own.T, own.T @ (pairs * corr * sd * sd[:, None]))
         size = np.vecdot(own.T**2, own.T**2 @ pairs)
         # The constant draws towards 1 a factor that few or no pairs of items inform.
