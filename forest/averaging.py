@@ -61,7 +61,9 @@ class Ensemble:
         unlinked = layout.all_matrices(np.asarray(fit.theta))
         own = (m.rescaled(shift, scale, layout.items.ordinal) for m in unlinked)
         seen = np.asarray(fit.answers) > 0
-        return replace(self._whole, groups=list(map(_filled, own, self._whole.groups, seen)))
+        return replace(
+            self._whole, groups=list(map(_filled, own, self._whole.groups, seen, strict=True))
+        )
 
     @cached_property
     def _whole(self) -> Calibration:

@@ -165,7 +165,7 @@ class GrownForest:
         found = dict(self.trees.members([leaf], self.space.numbers(data)))
         return data.iloc[found.get(leaf, [])]
 
-    def sample(self, leaf: int, **options: Any) -> "Posterior":
+    def sample(self, leaf: int, **options: Any) -> Posterior:
         """The posterior of the model in one subgroup, on its own scale; see `Model.sample`."""
         problem = self.root.problem
         if problem.weights or problem.cluster:
@@ -174,7 +174,7 @@ class GrownForest:
 
     def plausible_values(
         self, n_draws: int = 5, data: pd.DataFrame | None = None, seed: int | None = None
-    ) -> "xr.DataArray":
+    ) -> xr.DataArray:
         """Random draws of each person's factors, under their subgroups' priors.
 
         They count as conditioned on the covariates that at least half the trees split on.
@@ -215,25 +215,25 @@ class GrownForest:
         """
         return follow_up.regressions(self)
 
-    def plot_tree(self, number: int = 0) -> "Figure":
+    def plot_tree(self, number: int = 0) -> Figure:
         """Draw one tree, with what drives each split and each leaf's verdict."""
         from forest.analysis import plots
 
         return plots.tree(self, number)
 
-    def plot_importance(self) -> "Figure":
+    def plot_importance(self) -> Figure:
         """Draw `importance`."""
         from forest.analysis import plots
 
         return plots.importance(self.importance)
 
-    def plot_coverage(self, data: pd.DataFrame | None = None) -> "Figure":
+    def plot_coverage(self, data: pd.DataFrame | None = None) -> Figure:
         """Draw `coverage`."""
         from forest.analysis import plots
 
         return plots.coverage(self.coverage(data))
 
-    def plot_partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> "Figure":
+    def plot_partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> Figure:
         """Draw `partial_dependence`."""
         from forest.analysis import plots
 

@@ -16,7 +16,7 @@ _MOST_SUBGROUPS = 200
 _MOST_DRAWN_LEAVES = 24
 
 
-def write_report(grown: "GrownForest", path: str | Path, prior: Prior = "group") -> None:
+def write_report(grown: GrownForest, path: str | Path, prior: Prior = "group") -> None:
     """See `GrownForest.report`. It describes the scores that `prior` gives."""
     write_page(
         path,
@@ -29,7 +29,7 @@ def write_report(grown: "GrownForest", path: str | Path, prior: Prior = "group")
     )
 
 
-def forest_display(grown: "GrownForest") -> str:
+def forest_display(grown: GrownForest) -> str:
     """The summary as HTML for a notebook."""
     return render("forest", "forest_display.html", **_tables(grown))
 
@@ -40,7 +40,7 @@ def prior_note(prior: Prior) -> str:
     return "" if prior == "group" else note
 
 
-def _tables(grown: "GrownForest") -> dict[str, Any]:
+def _tables(grown: GrownForest) -> dict[str, Any]:
     subgroups, columns = grown.subgroups, ["rule", "n", "rmsea", "n_trees"]
     if subgroups.empty:
         shown = grown.leaves[columns].assign(rejected_for=grown.leaves["verdict"].map(REASONS))
@@ -60,7 +60,7 @@ def _tables(grown: "GrownForest") -> dict[str, Any]:
     }
 
 
-def _plots(grown: "GrownForest", prior: Prior) -> dict[str, Any]:
+def _plots(grown: GrownForest, prior: Prior) -> dict[str, Any]:
     from lvmodels.reporting.plots import score_histograms
 
     plots = {}

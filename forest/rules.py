@@ -31,7 +31,7 @@ class Condition(NamedTuple):
         inside = (numbers > self.low) & (numbers <= self.high)
         return inside | np.isnan(numbers) if self.missing else inside
 
-    def within(self, other: "Condition") -> "Condition":
+    def within(self, other: Condition) -> Condition:
         """Both conditions on one covariate, as one."""
         if self.levels is not None and other.levels is not None:
             return self._replace(levels=tuple(sorted({*self.levels} & {*other.levels})))
@@ -64,7 +64,7 @@ class CovariateSpace:
     had_missing: Sequence[bool]
 
     @classmethod
-    def of(cls, ranked: RankedCovariates) -> "CovariateSpace":
+    def of(cls, ranked: RankedCovariates) -> CovariateSpace:
         """Describe the covariates of the data that a forest grows on."""
         typical, had_missing = [], []
         columns = zip(ranked.covariates, ranked.ranks, ranked.values, strict=True)

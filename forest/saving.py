@@ -17,11 +17,11 @@ from forest.settings import Settings
 from lvmodels.data.covariates import Covariate
 from lvmodels.errors import DataError
 from lvmodels.estimation.base import ChiSquare
+from lvmodels.io.saving.archive import Record, reading, writing
+from lvmodels.io.saving.fits import read_fit, write_fit
+from lvmodels.io.saving.problems import write_used_rows
+from lvmodels.io.saving.values import decode_labels, decode_numbers, encode_labels, encode_numbers
 from lvmodels.model import Model
-from lvmodels.saving.archive import Record, reading, writing
-from lvmodels.saving.fits import read_fit, write_fit
-from lvmodels.saving.problems import write_used_rows
-from lvmodels.saving.values import decode_labels, decode_numbers, encode_labels, encode_numbers
 
 _TEST_FIELDS = ("name", "unscaled", "df", "n", "n_groups", "scaling", "shift")
 
@@ -32,7 +32,7 @@ def save_forest(grown: GrownForest, path: str | Path, include_data: bool = False
     tables = {
         "nodes": map(_node_record, trees.nodes),
         "splits": map(_split_record, trees.splits),
-        "leaves": map(_leaf_record, trees.leaves, link.shifts, link.scales),
+        "leaves": map(_leaf_record, trees.leaves, link.shifts, link.scales, strict=True),
         "link": link.table.to_dict("records"),
     }
     with writing(path, "forest") as archive:

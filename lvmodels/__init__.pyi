@@ -1,9 +1,4 @@
 from . import datasets as datasets
-from .analysis.compare import compare as compare
-from .analysis.compare import invariance as invariance
-from .analysis.published import from_item_parameters as from_item_parameters
-from .bayes.pooling import pool_regression as pool_regression
-from .bayes.pooling import rubin as rubin
 from .bayes.posterior import Posterior as Posterior
 from .errors import DataError as DataError
 from .errors import FitError as FitError
@@ -11,9 +6,14 @@ from .errors import FitWarning as FitWarning
 from .errors import LVError as LVError
 from .errors import ModelError as ModelError
 from .fit import Fit as Fit
+from .inference.compare import compare as compare
+from .inference.compare import invariance as invariance
+from .inference.pooling import pool_regression as pool_regression
+from .inference.pooling import rubin as rubin
+from .io.reading.reader import read as read
+from .io.saving.loading import load as load
 from .model import Model as Model
 from .model import grm as grm
 from .model import twopl as twopl
-from .reading.reader import read as read
-from .saving.loading import load as load
+from .published import from_item_parameters as from_item_parameters
 from .scoring.calibration import Calibration as Calibration

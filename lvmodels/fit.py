@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lvmodels import tables
-from lvmodels.analysis import derived, simulate, summary
 from lvmodels.arrays import Floats
 from lvmodels.data.covariates import RankedCovariates
 from lvmodels.errors import ModelError
 from lvmodels.estimation.solve import Solution, revisit
+from lvmodels.inference import tables
+from lvmodels.inference.irt_parameters import irt_parameters
 from lvmodels.problem import Problem
+from lvmodels.reporting import summary
+from lvmodels.scoring import simulate
 from lvmodels.scoring.calibration import Calibration, reliability
 from lvmodels.scoring.priors import Prior
 from lvmodels.stability.focus import Focus, Parameters, centred
@@ -24,7 +26,7 @@ from lvmodels.stability.process import DEFAULT_TRIM, Process
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from lvmodels.analysis.consistency import Consistency
+    from lvmodels.inference.consistency import Consistency
     from lvmodels.model import Model
 
 
@@ -40,7 +42,7 @@ class Fit:
         Why the estimates are inadmissible, such as a negative variance; empty if they are not.
     """
 
-    model: "Model"
+    model: Model
     problem: Problem
     theta: Floats
     group_sizes: Floats
@@ -48,7 +50,7 @@ class Fit:
     defects: Sequence[str]
 
     @classmethod
-    def of(cls, model: "Model", problem: Problem, solution: Solution) -> "Fit":
+    def of(cls, model: Model, problem: Problem, solution: Solution) -> Fit:
         """Wrap an estimator's solution."""
         sample = problem.sample
         sizes = np.bincount(sample.group, sample.weights, sample.n_groups)
@@ -117,7 +119,7 @@ class Fit:
 
         A row per item, and per group if items differ; each estimate has its standard error.
         """
-        return derived.irt_parameters(self)
+        return irt_parameters(self)
 
     def __repr__(self) -> str:
         return f"<Fit of {summary.headline(self)}>"
@@ -233,7 +235,7 @@ class Fit:
         A row per item: its score test, `flagged` and `anchor`; and for the `group` that differs
         most from the reference, the mean `signed` and `unsigned` difference in expected answers.
         """
-        from lvmodels.analysis.dif import dif
+        from lvmodels.inference.dif import dif
 
         return dif(self, anchors, adjust, alpha)
 
@@ -242,9 +244,9 @@ class Fit:
         data: pd.DataFrame | None = None,
         priors: Sequence[Prior] = ("group", "fixed", "pooled"),
         method: str = "eap",
-    ) -> "Consistency":
+    ) -> Consistency:
         """The score that each response pattern would get in each group, under each prior."""
-        from lvmodels.analysis.consistency import consistency
+        from lvmodels.inference.consistency import consistency
 
         rows = self.problem.data if data is None else data
         return consistency(self.calibration, rows, priors, method)
@@ -259,21 +261,21 @@ class Fit:
         """
         return simulate.simulate(self.calibration, n, seed, with_factors)
 
-    def plot_items(self, items: Sequence[str] | None = None) -> "Figure":
+    def plot_items(self, items: Sequence[str] | None = None) -> Figure:
         """Each item's category probabilities, or expected answer, along its factor."""
-        from lvmodels.analysis.curves import plot_items
+        from lvmodels.reporting.curves import plot_items
 
         return plot_items(self.calibration, items)
 
-    def plot_information(self) -> "Figure":
+    def plot_information(self) -> Figure:
         """Test and item information along each factor."""
-        from lvmodels.analysis.curves import plot_information
+        from lvmodels.reporting.curves import plot_information
 
         return plot_information(self.calibration)
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the fit to a file that `lvmodels.load` reads; without the rows unless asked."""
-        from lvmodels.saving.fits import save_fit
+        from lvmodels.io.saving.fits import save_fit
 
         save_fit(self, path, include_data)
 

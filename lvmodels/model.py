@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from lvmodels import limits
-from lvmodels.analysis.simulate import Seed, Sizes, population, simulate
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
@@ -18,6 +17,7 @@ from lvmodels.estimation.penalty import ModePriors, Penalty
 from lvmodels.estimation.solve import unidentified
 from lvmodels.fit import Fit
 from lvmodels.problem import Problem
+from lvmodels.scoring.simulate import Seed, Sizes, population, simulate
 from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.linking import unlinked_groups
@@ -124,7 +124,7 @@ class Model:
         """`group_equal`, or its default."""
         return INVARIANT_ITEMS if self.group_equal is None else self.group_equal
 
-    def replace(self, **changes: Any) -> "Model":
+    def replace(self, **changes: Any) -> Model:
         """A copy with some options changed."""
         return replace(self, **changes)
 
@@ -163,13 +163,13 @@ class Model:
         """
         return simulate(population(self, n), n, seed, with_factors)
 
-    def to_pymc(self, data: pd.DataFrame, **options: Any) -> "pm.Model":
+    def to_pymc(self, data: pd.DataFrame, **options: Any) -> pm.Model:
         """The model as an ordinary `pm.Model`; see `lvmodels.bayes.build.build_model`."""
         from lvmodels.bayes.build import build_model
 
         return build_model(self, data, **options)
 
-    def sample(self, data: pd.DataFrame, **options: Any) -> "Posterior":
+    def sample(self, data: pd.DataFrame, **options: Any) -> Posterior:
         """Draw from the posterior with nutpie; see `lvmodels.bayes.sampling.sample`."""
         from lvmodels.bayes.sampling import sample
 

@@ -16,7 +16,7 @@ _MOST_GRID_VALUES = 20
 _MOST_PEOPLE = 5000
 
 
-def importance(grown: "GrownForest") -> pd.DataFrame:
+def importance(grown: GrownForest) -> pd.DataFrame:
     """See `GrownForest.importance`."""
     names = grown.space.names
     gain, used = np.zeros(len(names)), np.zeros((len(names), grown.settings.n_trees), bool)
@@ -30,7 +30,7 @@ def importance(grown: "GrownForest") -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
-def drivers(grown: "GrownForest") -> pd.DataFrame:
+def drivers(grown: GrownForest) -> pd.DataFrame:
     """See `GrownForest.drivers`."""
     names = grown.space.names
     rows = [
@@ -45,7 +45,7 @@ def drivers(grown: "GrownForest") -> pd.DataFrame:
 
 
 def partial_dependence(
-    grown: "GrownForest", covariate: str, data: pd.DataFrame | None
+    grown: GrownForest, covariate: str, data: pd.DataFrame | None
 ) -> pd.DataFrame:
     """See `GrownForest.partial_dependence`."""
     space, layout = grown.space, grown.root.problem.layout
@@ -76,9 +76,7 @@ def _grid(numbers: Floats, is_nominal: bool) -> Floats:
     return np.unique(np.nanquantile(numbers, shares, method="nearest"))
 
 
-def _leaf_weights(
-    grown: "GrownForest", numbers: Floats, c: int, values: Floats
-) -> dict[int, Floats]:
+def _leaf_weights(grown: GrownForest, numbers: Floats, c: int, values: Floats) -> dict[int, Floats]:
     """By leaf, its people times its trees if everyone had each of these values of covariate c."""
     trees, weights = grown.trees, {}
     fitted = [leaf for tier in grown.ensemble.tiers for leaf in tier]
@@ -93,7 +91,7 @@ def _leaf_weights(
     return {leaf: own for leaf, own in weights.items() if own.any()}
 
 
-def coverage(grown: "GrownForest", data: pd.DataFrame | None) -> pd.Series:
+def coverage(grown: GrownForest, data: pd.DataFrame | None) -> pd.Series:
     """See `GrownForest.coverage`."""
     people, n_trees = grown.people(data)[0], grown.settings.n_trees
     first_tree = np.full(len(people.values), n_trees)

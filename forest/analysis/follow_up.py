@@ -21,7 +21,7 @@ _YEAR = 365.25 * 24 * 3600
 _FEWEST_TESTED = 10
 
 
-def independence_tests(grown: "GrownForest", top: int | None) -> pd.DataFrame:
+def independence_tests(grown: GrownForest, top: int | None) -> pd.DataFrame:
     """See `GrownForest.independence_tests`."""
     people, settings, rows = grown.people()[0], grown.settings, {}
     leaves = grown.subgroups.index[:top].tolist()
@@ -51,7 +51,7 @@ def _independence_pvalue(scores: Features, covariate: Floats, is_nominal: bool) 
     return dhsic(scores.among(given), Features.of(covariate[given], is_nominal))[1]
 
 
-def regressions(grown: "GrownForest") -> pd.DataFrame:
+def regressions(grown: GrownForest) -> pd.DataFrame:
     """See `GrownForest.regressions`."""
     people, space, method = grown.people()[0], grown.space, grown.settings.method
     responses = grown.root.problem.responses

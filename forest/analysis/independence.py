@@ -25,7 +25,7 @@ class Features(NamedTuple):
     rows: Ints
 
     @classmethod
-    def of(cls, values: Floats, is_nominal: bool) -> "Features":
+    def of(cls, values: Floats, is_nominal: bool) -> Features:
         """The kernel is equality for nominal values, else Gaussian with the median heuristic."""
         rows, distinct = pd.factorize(values, sort=True)
         if is_nominal or len(distinct) < 2:
@@ -40,7 +40,7 @@ class Features(NamedTuple):
         keep = eigenvalues > 1e-9
         return cls(kernel(distinct) @ (vectors[:, keep] / np.sqrt(eigenvalues[keep])), rows)
 
-    def among(self, people: Mask) -> "Features":
+    def among(self, people: Mask) -> Features:
         """The features of some of the people."""
         return Features(self.table, self.rows[people])
 

@@ -9,15 +9,15 @@ import xarray as xr
 
 from forest.averaging import Source
 from lvmodels.arrays import Ints
-from lvmodels.bayes.plausible import as_plausible_values, draw_latent
 from lvmodels.errors import ModelError
+from lvmodels.scoring.plausible import as_plausible_values, draw_latent
 
 if TYPE_CHECKING:
     from forest.grown import GrownForest
 
 
 def plausible_values(
-    grown: "GrownForest", n_draws: int, data: pd.DataFrame | None, seed: int | None
+    grown: GrownForest, n_draws: int, data: pd.DataFrame | None, seed: int | None
 ) -> xr.DataArray:
     """See `GrownForest.plausible_values`."""
     if n_draws < 1:
@@ -50,7 +50,7 @@ def _choose_sources(
     return chosen
 
 
-def _conditioned_on(grown: "GrownForest") -> list[str]:
+def _conditioned_on(grown: GrownForest) -> list[str]:
     """Only differences that the trees followed reach the priors; others would be attenuated."""
     group = grown.root.problem.codebook.group
     split_on = grown.importance.query("share_of_trees >= 0.5").index

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from forest.records import REASONS
 from forest.rules import Rule
-from lvmodels.analysis.style import COLOURS, GREY, Plot, colour, legend, literal, panels
 from lvmodels.errors import ModelError
+from lvmodels.reporting.style import COLOURS, GREY, Plot, colour, legend, literal, panels
 
 if TYPE_CHECKING:
     from forest.grown import GrownForest
@@ -26,7 +26,7 @@ class _Box(NamedTuple):
     shade: str
 
 
-def tree(grown: "GrownForest", number: int) -> Figure:
+def tree(grown: GrownForest, number: int) -> Figure:
     """See `GrownForest.plot_tree`."""
     if number not in range(grown.settings.n_trees):
         raise ModelError(f"The trees are numbered 0 to {grown.settings.n_trees - 1}, not {number}.")
@@ -45,7 +45,7 @@ def tree(grown: "GrownForest", number: int) -> Figure:
     return figure
 
 
-def _arrange(grown: "GrownForest", number: int) -> tuple[list[_Box], list[tuple[_Box, _Box]]]:
+def _arrange(grown: GrownForest, number: int) -> tuple[list[_Box], list[tuple[_Box, _Box]]]:
     """A tree's boxes and edges. Each leaf has a row, and a split sits between its children."""
     splits = {split.node: split for split in grown.trees.splits if number in split.trees}
     fits = {leaf.node: leaf.fit for leaf in grown.trees.leaves}
@@ -95,7 +95,7 @@ def coverage(shares: pd.Series) -> Figure:
     return figure
 
 
-def partial_dependence(grown: "GrownForest", table: pd.DataFrame) -> Figure:
+def partial_dependence(grown: GrownForest, table: pd.DataFrame) -> Figure:
     """`GrownForest.partial_dependence`: loadings, items' locations and factors' means."""
     layout = grown.root.problem.layout
     rows = [row for row in layout.table if row.group == 0 and row.name in table]

@@ -8,7 +8,7 @@ import pandas as pd
 from forest.averaging import ROOT
 from forest.records import REASONS
 from forest.settings import Settings
-from lvmodels.analysis import summary as of_fit
+from lvmodels.reporting import summary as of_fit
 
 if TYPE_CHECKING:
     from forest.grown import GrownForest
@@ -17,7 +17,7 @@ _SHOWN = 10
 _TESTED = {"all": "all parameters", "items": "item parameters, net of the trait"}
 
 
-def overview(grown: "GrownForest") -> pd.Series:
+def overview(grown: GrownForest) -> pd.Series:
     """See `GrownForest.overview`."""
     people, method = grown.people()[0], grown.settings.method
     single = grown.ensemble.calibration(ROOT)
@@ -45,7 +45,7 @@ def overview(grown: "GrownForest") -> pd.Series:
     )
 
 
-def headline(grown: "GrownForest") -> str:
+def headline(grown: GrownForest) -> str:
     """A few words that cost no computation."""
     relevant, n_trees = len(grown.ensemble.tiers[0]), grown.settings.n_trees
     n_leaves = len(grown.trees.leaves)
@@ -54,7 +54,7 @@ def headline(grown: "GrownForest") -> str:
     return f"{of_fit.counted(n_trees, 'tree')} on {people}: {leaves}, {relevant:,} relevant"
 
 
-def facts(grown: "GrownForest") -> pd.Series:
+def facts(grown: GrownForest) -> pd.Series:
     """What was done and found, as a phrase per topic."""
     settings, numbers, single = grown.settings, grown.overview, of_fit.facts(grown.root)
     shared = ("Estimator", "Rows", "Design", "Groups")
@@ -77,7 +77,7 @@ def facts(grown: "GrownForest") -> pd.Series:
     return pd.Series(found, name="forest")
 
 
-def rejections(grown: "GrownForest") -> pd.Series:
+def rejections(grown: GrownForest) -> pd.Series:
     """How many distinct leaves were rejected, by reason in words."""
     counts = grown.leaves["verdict"].value_counts()
     return pd.Series(
@@ -85,7 +85,7 @@ def rejections(grown: "GrownForest") -> pd.Series:
     )
 
 
-def covariate_table(grown: "GrownForest") -> pd.DataFrame:
+def covariate_table(grown: GrownForest) -> pd.DataFrame:
     """By covariate: how it was typed, its importance, and what mostly drives its splits."""
     kinds = {covariate.name: covariate.kind for covariate in grown.space.covariates}
     table = grown.importance
@@ -99,7 +99,7 @@ def covariate_table(grown: "GrownForest") -> pd.DataFrame:
     )[["type", *table.columns, "differs_in"]]
 
 
-def summary(grown: "GrownForest") -> of_fit.Text:
+def summary(grown: GrownForest) -> of_fit.Text:
     """Everything above; see `GrownForest.summary`."""
     calibration, subgroups = grown.root.calibration, grown.subgroups
     title = f"Relevant subgroups, most often found first ({len(subgroups):,} in all)"
@@ -124,7 +124,7 @@ def _splitting(settings: Settings) -> str:
     return f"on {tested}, into leaves of {size} {settings.min_leaf}"
 
 
-def _checks(grown: "GrownForest") -> str:
+def _checks(grown: GrownForest) -> str:
     settings = grown.settings
     if not settings.check_leaves:
         return "every leaf with estimates; none was checked"

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 import lvmodels as lv
-from lvmodels.commands.options import DEFAULT_SCORING, SEVERAL, ModelOptions, ScoreOptions
-from lvmodels.commands.outputs import IncludeData, Out, Outputs, Survey, remember
-from lvmodels.commands.reading import DEFAULT_READING, FileOptions
-from lvmodels.commands.words import listed
+from lvmodels.cli.options import DEFAULT_SCORING, SEVERAL, ModelOptions, ScoreOptions
+from lvmodels.cli.outputs import IncludeData, Out, Outputs, Survey, remember
+from lvmodels.cli.reading import DEFAULT_READING, FileOptions
+from lvmodels.cli.words import listed
 from lvmodels.errors import ModelError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class ForestOptions:
     jobs: Annotated[int | None, Parameter(alias="--n-jobs")] = None
     scheduler: str | None = None
 
-    def build(self, model: "lv.Model", method: str | None) -> "LVForest":
+    def build(self, model: lv.Model, method: str | None) -> LVForest:
         """The settings. What was not given is left to the forest's own defaults."""
         from forest.estimators import LVForest
 
@@ -114,7 +114,7 @@ def forest(
 
 
 def _grow(
-    data: "pd.DataFrame",
+    data: pd.DataFrame,
     outputs: Outputs,
     modelling: ModelOptions,
     growing: ForestOptions,
@@ -123,8 +123,8 @@ def _grow(
     include_data: bool,
 ) -> None:
     from forest.report import prior_note, write_report
-    from lvmodels.commands.compiling import compile_notice
-    from lvmodels.commands.spreadsheets import write_scores, write_table
+    from lvmodels.cli.compiling import compile_notice
+    from lvmodels.cli.spreadsheets import write_scores, write_table
     from lvmodels.parallel import backend
 
     settings, how = growing.build(modelling.build(), scoring.method), scoring.of_forest

@@ -7,9 +7,9 @@ from cyclopts import Parameter
 
 import forest
 import lvmodels as lv
-from lvmodels.commands.options import DEFAULT_SCORING, ScoreOptions
-from lvmodels.commands.outputs import Out, Outputs, Survey, recall
-from lvmodels.commands.reading import DEFAULT_READING, FileOptions
+from lvmodels.cli.options import DEFAULT_SCORING, ScoreOptions
+from lvmodels.cli.outputs import Out, Outputs, Survey, recall
+from lvmodels.cli.reading import DEFAULT_READING, FileOptions
 from lvmodels.errors import ModelError
 
 if TYPE_CHECKING:
@@ -36,9 +36,9 @@ def score(
     """Score a new file with a saved fit, posterior or forest."""
     import pandas as pd
 
-    from lvmodels.analysis.summary import aligned
-    from lvmodels.commands.compiling import compile_notice
-    from lvmodels.commands.spreadsheets import write_scores
+    from lvmodels.cli.compiling import compile_notice
+    from lvmodels.cli.spreadsheets import write_scores
+    from lvmodels.reporting.summary import aligned
 
     outputs = Outputs(out, ["scores.csv"], [saved, file])
     kind, meanings, earlier = recall(saved)
@@ -57,7 +57,7 @@ def score(
     print(f"{aligned(pd.Series(facts))}\n\n{outputs}")
 
 
-def _by_forest(grown: "forest.GrownForest", data: "pd.DataFrame", scoring: ScoreOptions) -> _Scored:
+def _by_forest(grown: forest.GrownForest, data: pd.DataFrame, scoring: ScoreOptions) -> _Scored:
     from forest.analysis.summary import headline
 
     how = scoring.of_forest | {"method": scoring.method or grown.settings.method}
@@ -67,14 +67,14 @@ def _by_forest(grown: "forest.GrownForest", data: "pd.DataFrame", scoring: Score
     return scores, facts
 
 
-def _by_fit(fit: "lv.Fit", data: "pd.DataFrame", scoring: ScoreOptions) -> _Scored:
-    from lvmodels.analysis.summary import headline
+def _by_fit(fit: lv.Fit, data: pd.DataFrame, scoring: ScoreOptions) -> _Scored:
+    from lvmodels.reporting.summary import headline
 
     scores = fit.scores(data, **scoring.of_fit)
     return scores, _facts(f"Fit of {headline(fit)}", scores, scoring.of_fit)
 
 
-def _by_posterior(post: "lv.Posterior", data: "pd.DataFrame", scoring: ScoreOptions) -> _Scored:
+def _by_posterior(post: lv.Posterior, data: pd.DataFrame, scoring: ScoreOptions) -> _Scored:
     import pandas as pd
 
     how = scoring.of_fit
@@ -91,7 +91,7 @@ def _by_posterior(post: "lv.Posterior", data: "pd.DataFrame", scoring: ScoreOpti
     return scores, _facts(" ".join(repr(post).split()), scores, how)
 
 
-def _facts(source: str, scores: "pd.DataFrame", how: dict[str, Any]) -> dict[str, str]:
+def _facts(source: str, scores: pd.DataFrame, how: dict[str, Any]) -> dict[str, str]:
     made = how["method"].upper()
     if how.get("within_group"):
         made += " within each group only"

@@ -28,7 +28,7 @@ _STEEPER = 1.15  # the grid allows for slopes this much above the estimates
 
 
 def build_model(
-    model: "Model",
+    model: Model,
     data: pd.DataFrame,
     *,
     priors: Priors | None = None,
@@ -57,9 +57,7 @@ def build_model(
     return build_problem(prepare(model, data, weights, cluster), priors, integrate, nodes)[0]
 
 
-def prepare(
-    model: "Model", data: pd.DataFrame, weights: str | None, cluster: str | None
-) -> Problem:
+def prepare(model: Model, data: pd.DataFrame, weights: str | None, cluster: str | None) -> Problem:
     """Encode the data, refusing a sampling design."""
     for option, value in (("weights", weights), ("cluster", cluster)):
         if value is not None:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lvmodels.analysis.consistency import Consistency, consistency
 from lvmodels.bayes.people import group_names
 from lvmodels.errors import ModelError
+from lvmodels.inference.consistency import Consistency, consistency
 from lvmodels.scoring.calibration import Calibration, reliability
 from lvmodels.scoring.priors import Prior
 
@@ -32,7 +32,7 @@ class Shrinkage:
     def of(
         cls, calibration: Calibration, data: pd.DataFrame, scores: xr.Dataset, prior: Prior,
         within_group: bool,
-    ) -> "Shrinkage":  # fmt: skip
+    ) -> Shrinkage:  # fmt: skip
         """Compare posterior scores with their prior and with no prior."""
         shared = calibration.shared_prior(prior, within_group)
         values, group = calibration.encode(data, own_priors=shared is None)
@@ -63,7 +63,7 @@ class Shrinkage:
         found = pd.DataFrame.from_dict({key: describe(part) for key, part in parts}, "index")
         return found.rename_axis(["factor", "group"])
 
-    def plot(self, factor: str | None = None) -> "Figure":
+    def plot(self, factor: str | None = None) -> Figure:
         """Each person's reliability and shrinkage against their score."""
         from lvmodels.bayes.plots import against_score
 
@@ -83,7 +83,7 @@ class PriorSensitivity:
     @classmethod
     def of(
         cls, calibration: Calibration, data: pd.DataFrame, scores: Mapping[str, xr.DataArray]
-    ) -> "PriorSensitivity":
+    ) -> PriorSensitivity:
         """Put the scores under several priors side by side."""
         if len(scores) < 2:
             raise ModelError("priors must name at least two priors to compare.")
@@ -105,7 +105,7 @@ class PriorSensitivity:
             {"mean_move": signed.mean(), "mean_abs_move": size.mean(), "max_abs_move": size.max()}
         )
 
-    def plot(self, factor: str | None = None) -> "Figure":
+    def plot(self, factor: str | None = None) -> Figure:
         """A panel for each later prior: how far it moves each score."""
         from lvmodels.bayes.plots import against_score
 
@@ -127,7 +127,7 @@ class PosteriorConsistency(Consistency):
     @classmethod
     def of(
         cls, calibrations: Sequence[Calibration], data: pd.DataFrame, priors: Sequence[Prior]
-    ) -> "PosteriorConsistency":
+    ) -> PosteriorConsistency:
         """Repeat the analysis at each draw."""
         total, summaries = 0.0, {}
         for d, calibration in enumerate(calibrations):

@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lvmodels.analysis.consistency import PRIORS
-from lvmodels.analysis.simulate import Seed
 from lvmodels.arrays import Floats
-from lvmodels.bayes import convergence, diagnostics, free, plausible, predictive, scores
+from lvmodels.bayes import convergence, diagnostics, free, predictive, scores
 from lvmodels.bayes.predictors import names_of
 from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
+from lvmodels.inference.consistency import PRIORS
 from lvmodels.problem import Problem
+from lvmodels.scoring import plausible
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Prior
+from lvmodels.scoring.simulate import Seed
 
 if TYPE_CHECKING:
     from lvmodels.model import Model
@@ -40,20 +41,20 @@ class Posterior:
         What `pm.sample` returned, for ArviZ.
     """
 
-    model: "Model"
+    model: Model
     problem: Problem
     theta: Floats
     group_sizes: Floats
     idata: xr.DataTree
 
     @classmethod
-    def of(cls, model: "Model", problem: Problem, idata: xr.DataTree) -> "Posterior":
+    def of(cls, model: Model, problem: Problem, idata: xr.DataTree) -> Posterior:
         """Wrap the draws of a prepared problem."""
         sizes = np.bincount(problem.sample.group, minlength=problem.layout.n_groups).astype(float)
         return cls(model, problem, free.free_draws(problem.layout, idata), sizes, idata)
 
     @classmethod
-    def from_idata(cls, model: "Model", data: pd.DataFrame, idata: xr.DataTree) -> "Posterior":
+    def from_idata(cls, model: Model, data: pd.DataFrame, idata: xr.DataTree) -> Posterior:
         """Wrap your own `pm.sample` of ``model.to_pymc(data)``, extended or not."""
         return cls.of(model, model.prepare(data), idata)
 
@@ -225,7 +226,7 @@ class Posterior:
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the draws to a file that `lvmodels.load` reads; without the rows unless asked."""
-        from lvmodels.saving.posteriors import save_posterior
+        from lvmodels.io.saving.posteriors import save_posterior
 
         save_posterior(self, path, include_data)
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lvmodels.analysis.simulate import simulate_values
 from lvmodels.arrays import Floats, Mask
 from lvmodels.bayes.people import EVERYONE, answering_rows, group_names
-from lvmodels.bayes.plausible import draw_latent
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items, with_far
 from lvmodels.errors import DataError
 from lvmodels.graphs import compiled
 from lvmodels.graphs.structure import standard_form
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.plausible import draw_latent
+from lvmodels.scoring.simulate import simulate_values
 from lvmodels.spec.matrices import Matrices
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class PredictiveChecks:
     @classmethod
     def of(
         cls, calibrations: Sequence[Calibration], data: pd.DataFrame, rng: np.random.Generator
-    ) -> "PredictiveChecks":
+    ) -> PredictiveChecks:
         """Replicate the survey at each draw, with new people and the same unanswered cells."""
         codebook = calibrations[0].codebook
         values = codebook.values(data)
@@ -74,7 +74,7 @@ class PredictiveChecks:
         }
         return pd.DataFrame.from_dict(found, "index", columns=["statistics", "share_outside"])
 
-    def plot(self, group: object = None) -> "Figure":
+    def plot(self, group: object = None) -> Figure:
         """One group's observed statistics over their predictive intervals; by default the first."""
         from lvmodels.bayes.plots import predictive_checks
 
@@ -98,7 +98,7 @@ class PersonFit:
     @classmethod
     def of(
         cls, calibrations: Sequence[Calibration], data: pd.DataFrame, rng: np.random.Generator
-    ) -> "PersonFit":
+    ) -> PersonFit:
         """Compare log-likelihoods given the trait, as Glas and Meijer (2003) do."""
         codebook = calibrations[0].codebook
         items, values = codebook.items, codebook.values(data)
@@ -130,7 +130,7 @@ class PersonFit:
         )
         return found.rename_axis("group")
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """A histogram of the p-values; misfit shows as a rise at the left end."""
         from lvmodels.bayes.plots import person_fit
 
@@ -190,7 +190,7 @@ def _check_group(
         answers = _replicate(codebook.items, calibration.groups[g], factors, values, rng)
         replicated.append(statistics.of(answers))
     by_check = map(np.array, zip(*replicated, strict=True))
-    return list(map(_compare, statistics.of(values), by_check, statistics.indexes))
+    return list(map(_compare, statistics.of(values), by_check, statistics.indexes, strict=True))
 
 
 def _replicate(

@@ -25,7 +25,7 @@ _COARSEST = 1.25  # spacing, relative to ML's, at which a person's likelihood st
 
 
 def sample(
-    model: "Model",
+    model: Model,
     data: pd.DataFrame,
     *,
     draws: int = 1000,

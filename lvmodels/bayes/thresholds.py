@@ -26,7 +26,7 @@ class Ladder:
     routes: dict[int, tuple[float, list[tuple[int, int]]]]
 
     @classmethod
-    def of(cls, layout: Layout) -> "Ladder":
+    def of(cls, layout: Layout) -> Ladder:
         """Walk outward from the fixed thresholds, and else from an item's middle one."""
         rows = [row for row in layout.table if row.op == "|"]
         neighbours = defaultdict(list)

@@ -45,7 +45,7 @@ class Codebook:
         link: str,
         group: str | None = None,
         reference: Any = None,
-    ) -> "Codebook":
+    ) -> Codebook:
         """Read the categories and groups off the data, refusing items that cannot be modelled."""
         answers = {name: _distinct_answers(data, name, name in ordered) for name in names}
         categories = {name: answers[name] for name in names if name in ordered}

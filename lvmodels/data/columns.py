@@ -8,7 +8,7 @@ import pandas as pd
 
 from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, suggestion
-from lvmodels.reading.unread import refuse_unread_text
+from lvmodels.io.reading.unread import refuse_unread_text
 
 # What surveys conventionally use for "don't know", "refused" and "not asked".
 _MISSING_CODES = frozenset(

@@ -12,7 +12,7 @@ from lvmodels import limits
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.columns import column, levels, plain
 from lvmodels.errors import DataError
-from lvmodels.reading.unread import refuse_unread_text
+from lvmodels.io.reading.unread import refuse_unread_text
 
 _MOST_ORDINAL_VALUES = 10
 
@@ -29,7 +29,7 @@ class Covariate:
     labels: Sequence[Any] = ()
 
     @classmethod
-    def learn(cls, data: pd.DataFrame, name: str) -> "Covariate":
+    def learn(cls, data: pd.DataFrame, name: str) -> Covariate:
         """Type a column by its dtype."""
         series = _ordered_as_such(column(data, name, "a covariate"))
         if series.dtype.kind == "M":
@@ -88,7 +88,7 @@ class RankedCovariates:
     tests: Sequence[str]
 
     @classmethod
-    def of(cls, data: pd.DataFrame, names: Sequence[str] | str) -> "RankedCovariates":
+    def of(cls, data: pd.DataFrame, names: Sequence[str] | str) -> RankedCovariates:
         """Type and rank the named columns."""
         names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
         if not names:

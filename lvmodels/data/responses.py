@@ -65,7 +65,7 @@ class Responses:
             _count(self.values, self.group, self.weights, self.items.ordinal, counts)
         return counts
 
-    def take(self, rows: Ints) -> "Responses":
+    def take(self, rows: Ints) -> Responses:
         """Some of the people."""
         weights, cluster = self.sampling_weights, self.cluster
         return Responses(

@@ -33,7 +33,7 @@ class NormalSample:
         return self.patterns.T.astype(float) @ self.patterns > 0
 
     @cached_property
-    def independent(self) -> "Gaussian":
+    def independent(self) -> Gaussian:
         """The best fit with no covariances."""
         counts = np.maximum(self.sizes @ self.patterns, 1e-300)
         mean = self.sizes @ self.means / counts
@@ -42,7 +42,7 @@ class NormalSample:
         return Gaussian(self, mean, np.diag(variances))
 
     @cached_property
-    def saturated(self) -> "Gaussian":
+    def saturated(self) -> Gaussian:
         """The best fit of all, by EM, whose step is the gradient scaled by the covariance."""
         if self.is_complete:
             return Gaussian(self, self.means[0], self.covs[0])

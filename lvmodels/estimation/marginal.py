@@ -35,7 +35,9 @@ class _Patterns:
         """Adopt the grid that these slopes need, unless the present one is finer."""
         reach, fineness = (_COARSE_REACH, _COARSE_NODES) if self.is_coarse else (1.0, 1.0)
         counts = node_counts(items, slopes, fineness)
-        self.grid = grid(tuple(map(max, counts, self.grid.counts)) if self.grid else counts, reach)
+        self.grid = grid(
+            tuple(map(max, counts, self.grid.counts, strict=True)) if self.grid else counts, reach
+        )
         return self.grid
 
 
@@ -58,7 +60,7 @@ class MarginalML(Estimator):
                 slice(n_real) if places is None else places[:n_real],
             )
 
-    def at(self, layout: Layout, theta: Floats) -> "MarginalPoint":
+    def at(self, layout: Layout, theta: Floats) -> MarginalPoint:
         return MarginalPoint(self, layout, theta)
 
     def coarsen(self) -> None:
@@ -169,7 +171,7 @@ class _GroupPart:
         self.gradient = self.moves @ self.by_standard_form
         return True
 
-    def widened(self, layout: Layout) -> "_GroupPart":
+    def widened(self, layout: Layout) -> _GroupPart:
         """A part for contributions to more parameters; the table and posteriors do not change."""
         wide = copy(self)
         wide.columns = layout.placements[self.group].columns

@@ -55,7 +55,7 @@ class GroupMargins:
     def of_model(
         cls, responses: Responses, group: int, slopes: Floats, cuts: Floats, grid: Grid,
         table: Floats, d_table: Floats, jacobian: Floats, columns: Ints,
-    ) -> "GroupMargins":  # fmt: skip
+    ) -> GroupMargins:  # fmt: skip
         """The margins under a fitted model, from its table of log-probabilities."""
         margins, items = cls(responses, group, columns), responses.items
         answers = []
@@ -74,7 +74,7 @@ class GroupMargins:
         return margins
 
     @classmethod
-    def of_independence(cls, responses: Responses, group: int, offset: int) -> "GroupMargins":
+    def of_independence(cls, responses: Responses, group: int, offset: int) -> GroupMargins:
         """The margins of independent items, each with its own observed distribution."""
         margins = cls(responses, group, np.empty(0, dtype=int))
         margins.columns = offset + np.arange(margins.n_singles)

@@ -23,14 +23,14 @@ class Design(NamedTuple):
     amounts: Floats
 
     @classmethod
-    def of(cls, items: Items, values: Floats) -> "Design":
+    def of(cls, items: Items, values: Floats) -> Design:
         """An ordinal answer selects its category's row; a numeric one takes 1, y and y^2."""
         width = len(items.names) + 2 * int((~items.ordinal).sum())
         design = cls(np.empty((len(values), width), np.uint32), np.empty((len(values), width)))
         fill_design(np.ascontiguousarray(values), items.first_row, items.ordinal, *design)
         return design
 
-    def part(self, people: slice) -> "Design":
+    def part(self, people: slice) -> Design:
         """The design of some people."""
         return Design(self.rows[people], self.amounts[people])
 

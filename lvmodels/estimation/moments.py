@@ -30,7 +30,7 @@ class SampleMoments:
     n_margins: int  # the leading moments, which concern one item
 
     @classmethod
-    def of(cls, items: Items, values: Floats, weights: Floats) -> "SampleMoments":
+    def of(cls, items: Items, values: Floats, weights: Floats) -> SampleMoments:
         """Estimate them, leaving out items and pairs that too few people answered."""
         given = ~np.isnan(values)
         asked, share = given.any(axis=0), weights[:, None] * given

@@ -25,7 +25,7 @@ class NormalML(Estimator):
             for g, rows in responses.group_rows.items()
         }
 
-    def at(self, layout: Layout, theta: Floats) -> "NormalPoint":
+    def at(self, layout: Layout, theta: Floats) -> NormalPoint:
         return NormalPoint(self, layout, theta)
 
     def test(self, point: Point) -> ChiSquare:

@@ -23,7 +23,7 @@ class Penalty(NamedTuple):
     precision: Floats
 
     @classmethod
-    def of(cls, priors: ModePriors, layout: Layout, structure: Structure) -> "Penalty":
+    def of(cls, priors: ModePriors, layout: Layout, structure: Structure) -> Penalty:
         """Read the user's priors. One for a named parameter overrides that for its kind."""
         penalty = cls(np.zeros(layout.n_free), np.zeros(layout.n_free))
         free = [row for row in layout.table if row.free >= 0]

@@ -53,7 +53,7 @@ class _LeastSquares(Estimator):
     def _chi_square(self, statistic: float, df: int, basis: Floats) -> ChiSquare:
         """Refer the minimum to chi-square; `basis` spans what the model can fit, whitened."""
 
-    def at(self, layout: Layout, theta: Floats) -> "LeastSquaresPoint":
+    def at(self, layout: Layout, theta: Floats) -> LeastSquaresPoint:
         return LeastSquaresPoint(self, layout, theta)
 
     def loglik(self, point: Point) -> float:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lvmodels.analysis import summary
 from lvmodels.errors import FitError, LVError
+from lvmodels.reporting import summary
 from lvmodels.reporting.pages import render, write_page
 from lvmodels.scoring.priors import Prior
 
@@ -20,7 +20,7 @@ _MOST_RESIDUALS = 8
 
 
 def write_fit_report(
-    fit: "Fit", path: str | Path, method: str = "eap", prior: Prior = "fixed"
+    fit: Fit, path: str | Path, method: str = "eap", prior: Prior = "fixed"
 ) -> None:
     """See `Fit.report`. It describes the scores that `method` and `prior` give."""
     write_page(
@@ -34,12 +34,12 @@ def write_fit_report(
     )
 
 
-def fit_display(fit: "Fit") -> str:
+def fit_display(fit: Fit) -> str:
     """The summary as HTML for a notebook."""
     return render(_PACKAGE, "fit_display.html", **_tables(fit, "eap", "fixed"))
 
 
-def measurement(fit: "Fit") -> dict[str, Any]:
+def measurement(fit: Fit) -> dict[str, Any]:
     """What every report says of the model and its items."""
     return {
         "model": fit.model,
@@ -48,7 +48,7 @@ def measurement(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def _tables(fit: "Fit", method: str, prior: Prior) -> dict[str, Any]:
+def _tables(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
     grouped = fit.problem.codebook.n_groups > 1
     return measurement(fit) | {
         "fit": fit,
@@ -60,7 +60,7 @@ def _tables(fit: "Fit", method: str, prior: Prior) -> dict[str, Any]:
     }
 
 
-def _differences(fit: "Fit") -> dict[str, Any]:
+def _differences(fit: Fit) -> dict[str, Any]:
     """The DIF tests, or why there are none."""
     if fit.problem.codebook.n_groups == 1:
         return {}
@@ -72,7 +72,7 @@ def _differences(fit: "Fit") -> dict[str, Any]:
         return {"dif": None, "no_dif": str(error)}
 
 
-def _largest_residuals(fit: "Fit") -> pd.DataFrame:
+def _largest_residuals(fit: Fit) -> pd.DataFrame:
     n_groups, n_items = fit.problem.codebook.n_groups, fit.residuals.shape[1]
     above_diagonal = ~np.tri(n_items, dtype=bool)
     pairs = fit.residuals.where(np.tile(above_diagonal, (n_groups, 1))).stack().dropna()
@@ -81,7 +81,7 @@ def _largest_residuals(fit: "Fit") -> pd.DataFrame:
     return pairs.rename_axis(names).reset_index(name="residual")
 
 
-def _plots(fit: "Fit", method: str, prior: Prior) -> dict[str, Any]:
+def _plots(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
     """As many as the estimates and the rows at hand allow."""
     from lvmodels.reporting.plots import score_histograms
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from lvmodels.saving.atomic import replacing
+from lvmodels.io.saving.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +58,7 @@ def _cell(value: Any, column: str = "") -> str:
     return "" if np.isnan(value) else f"{value:z.3f}"
 
 
-def _image(figure: "Figure") -> str:
+def _image(figure: Figure) -> str:
     """A data URL. Text stays text, so the browser's fonts supply any letter that ours lack."""
     from matplotlib import rc_context
 

@@ -36,7 +36,7 @@ class Invariance:
     partial_items: frozenset[str]
 
     @classmethod
-    def of(cls, structure: Structure, equal: Sequence[str], partial: Sequence[str]) -> "Invariance":
+    def of(cls, structure: Structure, equal: Sequence[str], partial: Sequence[str]) -> Invariance:
         """Read `group_equal` and `group_partial`."""
         for word in equal:
             require_choice("Each of group_equal", word, CLASSES)

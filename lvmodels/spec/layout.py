@@ -166,7 +166,7 @@ class Layout:
             for i, row in sorted(first.items())
         ]
 
-    def freeing(self, rows: Sequence[Parameter]) -> "Layout":
+    def freeing(self, rows: Sequence[Parameter]) -> Layout:
         """A layout in which these fixed rows are free, tied across groups and placed last."""
         keys = list(dict.fromkeys(row.key for row in rows))
         chosen = set(rows)

@@ -25,7 +25,7 @@ class Matrices(NamedTuple):
     intercepts: Any  # p
     thresholds: Any  # p x (most categories - 1), padded
 
-    def rescaled(self, shift: Floats, scale: Floats, ordinal: Mask) -> "Matrices":
+    def rescaled(self, shift: Floats, scale: Floats, ordinal: Mask) -> Matrices:
         """The same model for the factors (eta - shift) / scale."""
         m = self._shifted(shift, ordinal) if np.count_nonzero(shift) else self
         by_row = scale[:, None]
@@ -40,7 +40,7 @@ class Matrices(NamedTuple):
         """All entries in one vector."""
         return np.concatenate(self, axis=None)
 
-    def _shifted(self, shift: Floats, ordinal: Mask) -> "Matrices":
+    def _shifted(self, shift: Floats, ordinal: Mask) -> Matrices:
         moved = self.loadings @ shift
         return self._replace(
             factor_means=self.factor_means + self.paths @ shift - shift,

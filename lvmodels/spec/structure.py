@@ -22,7 +22,7 @@ class Structure:
     equalities: tuple[Statement, ...]
 
     @classmethod
-    def of(cls, statements: list[Statement]) -> "Structure":
+    def of(cls, statements: list[Statement]) -> Structure:
         """Collect and check the statements."""
         indicators: dict[str, list[str]] = {}
         for s in statements:

@@ -25,7 +25,7 @@ class Focus:
     nuisance: Mask
 
     @classmethod
-    def of(cls, layout: Layout, parameters: Parameters, group_labels: Sequence[object]) -> "Focus":
+    def of(cls, layout: Layout, parameters: Parameters, group_labels: Sequence[object]) -> Focus:
         """Read a `parameters` option."""
         wanted: list[Any] = (
             list(parameters) if isinstance(parameters, list | tuple) else [parameters]

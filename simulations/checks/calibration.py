@@ -15,10 +15,10 @@ import pymc as pm
 from scipy.stats import chisquare
 
 import lvmodels as lv
-from lvmodels.analysis.simulate import simulate_values
 from lvmodels.arrays import Floats
 from lvmodels.bayes import free
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.scoring.simulate import simulate_values
 from simulations import Results, Study, cross
 from simulations.resampling import Resampler
 

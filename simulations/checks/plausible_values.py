@@ -12,7 +12,7 @@ import pandas as pd
 
 import lvmodels as lv
 from lvmodels.arrays import Floats
-from lvmodels.bayes.pooling import pool_regression
+from lvmodels.inference.pooling import pool_regression
 from simulations import Results, Study
 from simulations.resampling import Resampler
 

@@ -30,7 +30,7 @@ def names_of(key: str | tuple[str, ...]) -> tuple[str, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
-def replicate(study: "Study", seed: int, condition: int, replication: int) -> tuple[Key, list[Row]]:
+def replicate(study: Study, seed: int, condition: int, replication: int) -> tuple[Key, list[Row]]:
     """The table's rows for one sample."""
     key = (condition, replication)
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
@@ -55,7 +55,7 @@ def replicate(study: "Study", seed: int, condition: int, replication: int) -> tu
     ]
 
 
-def replicate_on_worker(study: "Study", seed: int, *key: int) -> tuple[Key, list[Row]]:
+def replicate_on_worker(study: Study, seed: int, *key: int) -> tuple[Key, list[Row]]:
     """Every other worker is busy too, so a method's own parallel work would only queue."""
     with parallel_config(backend="sequential"):
         return replicate(study, seed, *key)

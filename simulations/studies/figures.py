@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lvmodels.analysis import style
+from lvmodels.reporting import style
 from simulations.studies import eap_analysis, forest_analysis
 from simulations.studies.forests import OURS
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import lvmodels as lv
-from lvmodels.bayes.plausible import as_plausible_values, draw_latent
-from lvmodels.bayes.pooling import pool_regression, rubin
 from lvmodels.graphs.structure import implied_moments
+from lvmodels.inference.pooling import pool_regression, rubin
+from lvmodels.scoring.plausible import as_plausible_values, draw_latent
 from lvmodels.scoring.residuals import locally_independent
 
 ITEMS = [f"y{j}" for j in range(6)]
@@ -131,6 +131,6 @@ def test_pooling_identical_values_is_welchs_comparison(study):
 
 
 def test_scoring_and_pooling_do_not_import_pymc():
-    modules = "sys, lvmodels.bayes.posterior, lvmodels.bayes.pooling"
+    modules = "sys, lvmodels.bayes.posterior, lvmodels.inference.pooling"
     code = f"import {modules}; sys.exit('pymc' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import lvmodels as lv
 from forest import LVForest
-from lvmodels.saving.archive import FORMAT_VERSION
+from lvmodels.io.saving.archive import FORMAT_VERSION
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"version{FORMAT_VERSION}"

@@ -1,1 +1,0 @@
-"""What users ask of a fitted model beyond its estimates, one module per job."""

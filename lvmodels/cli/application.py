@@ -1,0 +1,96 @@
+"""The `lvmodels` command. Each package owns its commands, which load only when they run."""
+
+import atexit
+import gc
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from io import TextIOWrapper
+
+from cyclopts import App
+
+from lvmodels.errors import LVError
+
+COMMANDS = {
+    "forest.commands.growing:demo": "Grow a forest on the bundled bfi survey.",
+    "forest.commands.growing:forest": "Find subgroups in a survey and score people in them.",
+    "lvmodels.cli.fitting:fit": "Fit one model to a survey and score people.",
+    "forest.commands.scoring:score": "Score a new file with a saved fit, posterior or forest.",
+    "simulations.commands:simulate": "Rerun a simulation study of the two papers.",
+    "simulations.checks.command:check": "Measure a statistical claim of the manual.",
+    "simulations.benchmarks.command:benchmark": "Time us beside installed peers.",
+}
+_FLAGS = {
+    "missing": "--missing CODE",
+    "order": "--order LOW,...,HIGH",
+    "sheet": "--sheet NAME",
+    "header": "--header LINE,...",
+    "decimal": "--decimal MARK",
+    "day_first": "--day-first or --month-first",
+    "ordered": "--ordered",
+    "link": "--link",
+    "std_lv": "--std-lv",
+    "group": "--group",
+    "group_equal": "--equal",
+    "group_partial": "--partial",
+    "estimator": "--estimator",
+    "within_group": "--within-group",
+    "n_trees": "--trees",
+    "n_jobs": "--jobs",
+    "min_leaf": "--min-leaf",
+}
+
+app = App(
+    name="lvmodels", help="Trait scores from factor models, item response models and LV Forest."
+)
+for target, summary in COMMANDS.items():
+    app.command(target, name=target.partition(":")[2], help=summary)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in a message, never a traceback."""
+    _collect_garbage_sparingly()
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(arguments, result_action="return_value")
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as in `lvmodels demo | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (LVError, OSError) as error:
+        sys.exit(f"Error: {error}{_spellings(str(error))}")
+    except MemoryError:
+        sys.exit("Error: There is not enough memory for this job.")
+
+
+def _collect_garbage_sparingly() -> None:
+    """Searching the libraries' long-lived objects for garbage takes a third of a short run."""
+    gc.set_threshold(2000, 10, 1000)  # young objects are still collected
+    atexit.register(gc.freeze)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("Warning:", *str(message).split(), file=sys.stderr)
+
+
+def _spellings(message: str) -> str:
+    """The library's messages name Python's arguments; say what they are called here."""
+    found = [
+        f"{name} is {flag}"
+        for name, flag in _FLAGS.items()
+        if _mentions(message, name) and flag.split()[0] not in message
+    ]
+    return f"\nOn the command line, {' and '.join(found)}." if found else ""
+
+
+def _mentions(message: str, argument: str) -> bool:
+    """A name that is also an ordinary word, such as order, counts only before an equals sign."""
+    ending = r"\b" if "_" in argument else "="
+    return re.search(rf"(?<![\w'-]){argument}{ending}", message) is not None

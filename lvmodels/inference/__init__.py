@@ -1,0 +1,1 @@
+"""What follows from estimates: tables, comparisons, tests of items, and pooling."""

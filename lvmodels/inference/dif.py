@@ -1,0 +1,170 @@
+"""Score-based tests of differential item functioning (DIF) between a fit's groups.
+
+Each group keeps its own trait distribution, so a test is net of differences in the trait.
+"""
+
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from lvmodels.arrays import Floats
+from lvmodels.data.items import Items
+from lvmodels.errors import FitError, FitWarning, ModelError, require_choice
+from lvmodels.estimation.solve import Solution, solve
+from lvmodels.graphs.structure import factor_moments
+from lvmodels.inference.item_tests import ItemTest, score_tests, untie
+from lvmodels.problem import Problem
+from lvmodels.spec.linking import unlinked_groups
+from lvmodels.spec.matrices import Matrices
+
+if TYPE_CHECKING:
+    from lvmodels.fit import Fit
+
+_TOLERANCE = 1e-4  # of refits; a score test corrects for what they leave to gain
+_ADJUSTMENTS = ("holm", "bonferroni", "fdr", "none")
+_POINTS, _POINT_WEIGHTS = np.polynomial.hermite_e.hermegauss(61)
+
+
+def dif(fit: Fit, anchors: Sequence[str] | None, adjust: str, alpha: float) -> pd.DataFrame:
+    """Test each item's loadings and locations across the groups; see `Fit.dif`."""
+    _require_testable(fit, adjust, alpha)
+    problem, names = fit.problem, fit.model.items
+    if anchors is None:
+        suspects, solution, tests = _purify(problem, fit.solution, adjust, alpha)
+    else:
+        suspects, tests = _suspects(problem, anchors), {}
+        solution = _refit(problem, suspects, fit.solution)
+    for item in suspects:
+        others = [other for other in suspects if other != item]
+        tied = _refit(problem, others, solution) if others else fit.solution
+        for name, test in score_tests(problem, tied, [item]).items():
+            tests[name] = replace(test, groups=solution.groups)
+    rows = {
+        item: (test.statistic, test.df, np.exp(test.log_p), *_effect(problem, item, test.groups))
+        for item, test in tests.items()
+    }
+    columns = ["statistic", "df", "pvalue", "group", "signed", "unsigned"]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    table = table.astype({"df": "Int64", "group": object})
+    table.insert(3, "pvalue_adjusted", _adjusted(table["pvalue"].to_numpy(float), adjust))
+    table = table.reindex(pd.Index(names, name="item"))
+    table.insert(4, "flagged", table["pvalue_adjusted"] < alpha)
+    shared = untie(problem, problem.layout, names).added
+    table.insert(5, "anchor", [item in shared and item not in suspects for item in names])
+    return table
+
+
+def _require_testable(fit: Fit, adjust: str, alpha: float) -> None:
+    require_choice("adjust", adjust, _ADJUSTMENTS)
+    if not 0 < alpha < 1:
+        raise ModelError(f"alpha must be between 0 and 1, not {alpha}.")
+    if fit.problem.codebook.n_groups < 2:
+        raise ModelError(
+            "DIF tests compare groups, so fit the model with group=. For a numeric covariate, use "
+            "stability([...], parameters='items')."
+        )
+    if fit.problem.unlinked or {"means", "lv.variances"} & set(fit.model.equal_across_groups):
+        raise ModelError(
+            "DIF tests start from invariant items and each group's own trait distribution; leave "
+            "group_equal at its default."
+        )
+    if fit.problem.penalty is not None:
+        raise ModelError("DIF tests need estimates without priors.")
+    if not fit.converged:
+        raise FitError("The fit did not converge, so its items cannot be tested.")
+
+
+def _suspects(problem: Problem, anchors: Sequence[str]) -> list[str]:
+    anchors = [anchors] if isinstance(anchors, str) else list(anchors)
+    names = problem.codebook.names
+    for anchor in anchors:
+        require_choice("Each anchor", anchor, names)
+    suspects = [item for item in names if item not in anchors]
+    if not suspects:
+        raise ModelError("Every item is an anchor, so none is left to test.")
+    if not _stays_linked(problem, suspects):
+        raise ModelError(f"The anchors {anchors} do not link every group on every factor.")
+    return suspects
+
+
+def _purify(
+    problem: Problem, solution: Solution, adjust: str, alpha: float
+) -> tuple[list[str], Solution, dict[str, ItemTest]]:
+    """Free the worst item and test the rest again, as its DIF distorts their tests.
+
+    DIF is told from a trait difference only by being the exception, so half the items stay tied.
+    """
+    suspects: list[str] = []
+    while True:
+        rest = [item for item in problem.codebook.names if item not in suspects]
+        tests = score_tests(problem, solution, rest)
+        worst_first = sorted(tests, key=lambda item: tests[item].log_p)
+        pvalues = np.exp([-np.inf] * len(suspects) + [tests[item].log_p for item in worst_first])
+        adjusted = _adjusted(pvalues, adjust)[len(suspects) :]
+        flagged = (item for item, p in zip(worst_first, adjusted, strict=True) if p < alpha)
+        worst = next((item for item in flagged if _stays_linked(problem, [*suspects, item])), None)
+        if worst is None or len(suspects) + 2 > len(rest):
+            return suspects, solution, tests
+        suspects.append(worst)
+        solution = _refit(problem, suspects, solution)
+
+
+def _stays_linked(problem: Problem, freed: Collection[str]) -> bool:
+    return not unlinked_groups(untie(problem, problem.layout, freed).layout, problem.codebook)
+
+
+def _refit(problem: Problem, freed: Sequence[str], near: Solution) -> Solution:
+    layout = untie(problem, problem.layout, freed).layout
+    start = layout.project(near.groups)
+    solution = solve(layout, problem.sample, problem.estimator, start=start, tolerance=_TOLERANCE)
+    if not solution.converged:
+        message = f"The fit with {', '.join(freed)} freed did not converge; its DIF tests may err."
+        warnings.warn(message, FitWarning, stacklevel=4)
+    return solution
+
+
+def _adjusted(pvalues: Floats, adjust: str) -> Floats:
+    if adjust == "none" or not len(pvalues):
+        return pvalues
+    if adjust == "fdr":
+        return stats.false_discovery_control(pvalues)
+    if adjust == "bonferroni":
+        return np.minimum(pvalues * len(pvalues), 1.0)
+    order = np.argsort(pvalues)
+    steps = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+    return np.minimum(steps, 1.0)[np.argsort(order)]
+
+
+def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> tuple[object, float, float]:
+    """The group that differs most from the first, with its mean and mean absolute difference.
+
+    The differences are in the item's expected score at equal traits, over that group's people.
+    """
+    codebook, j = problem.codebook, problem.layout.position[item]
+    first, *others = (g for g, unasked in enumerate(codebook.unasked) if item not in unasked)
+    nodes = np.array(np.meshgrid(_POINTS, _POINTS)).reshape(2, -1)
+    weights = np.outer(_POINT_WEIGHTS, _POINT_WEIGHTS).ravel() / _POINT_WEIGHTS.sum() ** 2
+    found = []
+    for g in others:
+        mean, cov = factor_moments(groups[g])
+        loadings = np.array([groups[g].loadings[j], groups[first].loadings[j]])
+        variances, axes = np.linalg.eigh(loadings @ cov @ loadings.T)
+        own, reference = (loadings @ mean)[:, None] + axes * np.sqrt(variances.clip(0)) @ nodes
+        gap = _expected(codebook.items, groups[g], j, own)
+        gap -= _expected(codebook.items, groups[first], j, reference)
+        found.append((codebook.group_labels[g], float(weights @ gap), float(weights @ abs(gap))))
+    return max(found, key=lambda effect: effect[2])
+
+
+def _expected(items: Items, m: Matrices, j: int, explained: Floats) -> Floats:
+    """Item j's expected answer, or category number, given what the factors explain of it."""
+    predictor = m.intercepts[j] + explained
+    if not items.ordinal[j]:
+        return predictor
+    past = (predictor[:, None] - m.thresholds[j, items.has_cut[j]]) / abs(m.residual_var[j]) ** 0.5
+    return (special.ndtr if items.link == "probit" else special.expit)(past).sum(axis=1)

@@ -1,0 +1,82 @@
+"""Functions of the estimates, with standard errors by the delta method."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from lvmodels.arrays import Floats
+from lvmodels.errors import ModelError
+from lvmodels.graphs.structure import factor_moments
+from lvmodels.spec.matrices import Matrices
+
+if TYPE_CHECKING:
+    from lvmodels.fit import Fit
+
+
+def irt_parameters(fit: Fit) -> pd.DataFrame:
+    """Each ordinal item's discrimination and locations; see `Fit.irt_parameters`."""
+    layout, codebook = fit.problem.layout, fit.problem.codebook
+    items, loads = layout.items, layout.pattern.loadings != 0
+    if not items.any_ordinal:
+        raise ModelError("Discrimination and location describe ordinal items; this model has none.")
+    if (crossed := items.ordinal & (loads.sum(axis=1) > 1)).any():
+        raise ModelError(
+            f"Item {items.names[crossed.argmax()]!r} loads on several factors, so it has no single "
+            "location. Read its loadings and thresholds in `parameters`."
+        )
+    width = max(items.n_categories) - 1
+    names = ["location"] if width == 1 else [f"location{k + 1}" for k in range(width)]
+
+    def form(m: Matrices) -> Floats:
+        loading = m.loadings.sum(axis=1, keepdims=True)
+        cuts = np.where(items.has_cut, m.thresholds - m.intercepts[:, None], np.nan)
+        return np.hstack([loading / np.sqrt(m.residual_var)[:, None], cuts[:, :width] / loading])
+
+    frames = []
+    for g in range(1 if fit.calibration.has_invariant_items else layout.n_groups):
+        frame = _table(fit, g, form, ["discrimination", *names], pd.Index(items.names, name="item"))
+        frame.insert(0, "factor", np.array(layout.factors)[loads.argmax(axis=1)])
+        frames.append(frame[items.ordinal & fit.calibration.groups[g].loadings.any(axis=1)])
+    if len(frames) == 1:
+        return frames[0]
+    return pd.concat(frames, keys=codebook.group_labels, names=["group"])
+
+
+def latent_moments(fit: Fit) -> pd.DataFrame:
+    """By factor and group: the factor's mean and SD, with standard errors."""
+
+    def moments(m: Matrices) -> Floats:
+        mean, cov = factor_moments(m)
+        return np.column_stack([mean, np.sqrt(cov.diagonal())])
+
+    labels = fit.problem.codebook.group_labels or ["all"]
+    index = pd.Index(fit.model.factors, name="factor")
+    frames = [_table(fit, g, moments, ["mean", "sd"], index) for g in range(len(labels))]
+    rows = pd.MultiIndex.from_product([index, labels], names=["factor", "group"])
+    return pd.concat(frames, keys=labels).swaplevel().reindex(rows)
+
+
+def _table(
+    fit: Fit,
+    group: int,
+    function: Callable[[Matrices], Floats],
+    names: list[str],
+    index: pd.Index,
+) -> pd.DataFrame:
+    """A function of one group's matrices, each of its columns followed by its standard error."""
+    layout = fit.problem.layout
+    columns = layout.placements[group].columns
+    cov = fit.covariance.to_numpy()[np.ix_(columns, columns)]
+    with np.errstate(all="ignore"):  # a negative variance has no root
+        estimates = function(layout.matrices(fit.theta, group))
+        slopes = np.empty((len(columns), *estimates.shape))
+        for at, column in enumerate(columns):
+            step = np.zeros(layout.n_free)
+            step[column] = 1e-6 * (abs(fit.theta[column]) + np.sqrt(abs(cov[at, at]))) or 1e-6
+            up, down = (function(layout.matrices(fit.theta + s, group)) for s in (step, -step))
+            slopes[at] = (up - down) / (2 * step[column])
+        errors = np.sqrt((slopes * np.tensordot(cov, slopes, 1)).sum(axis=0))
+    both = np.stack([estimates, errors], axis=2).reshape(len(index), -1)
+    return pd.DataFrame(both, index, [name + end for name in names for end in ("", "_se")])

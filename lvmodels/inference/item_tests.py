@@ -1,0 +1,153 @@
+"""The score test of freeing one item across groups, for any estimator and sampling design.
+
+It is Boos's (1992) generalised score test, with the variance of the sample's own contributions.
+People simulated under the estimates mend two things that make it reject too often:
+
+- The sample understates the variance wherever a rare category happens to be rarer still. Such an
+  item takes the variance's shape from the simulated people, and its size from both.
+- Least squares finds people's influence on a polychoric correlation by the information equality,
+  which needs normal latent responses. So its equations are set up on the simulated people, which
+  makes a real person's contribution a fixed function of their answers, however these are spread.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from lvmodels.arrays import Floats
+from lvmodels.data.responses import Responses
+from lvmodels.estimation.solve import Solution, revisit
+from lvmodels.linalg import inverse, whitener
+from lvmodels.problem import Problem
+from lvmodels.scoring.simulate import simulate_like
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.matrices import Matrices
+from lvmodels.stability.pvalues import log_chi2_tail
+
+_RARE = 500  # answers in one category and group
+_MODEL_ERROR = 0.3  # the prior SD of the ratio of real contributions' variance to the model's
+_SIMULATED_PER_GROUP = 8000
+_MOST_SIMULATED = 100_000
+_REAL_WEIGHT = 0.02  # of a real person, beside a simulated one
+
+
+@dataclass(frozen=True)
+class ItemTest:
+    """`groups` are the estimates with the item freed, one Newton step from where it was tied."""
+
+    statistic: float
+    df: int
+    groups: Sequence[Matrices]
+
+    @property
+    def log_p(self) -> float:
+        """The log of the p-value."""
+        return log_chi2_tail(self.statistic, float(self.df))
+
+
+class Untied(NamedTuple):
+    """A wider layout, each item's `added` parameters, and how all move with the `tied` ones."""
+
+    layout: Layout
+    added: dict[str, list[int]]
+    tied: Floats
+
+
+def untie(problem: Problem, layout: Layout, items: Collection[str]) -> Untied:
+    """Give each group its own loadings and locations for these items."""
+    table, seen, added = [], set(), dict[str, list[int]]()
+    sources = list(range(layout.n_free))
+    for row in layout.table:
+        measures = (row.op == "=~" and row.value != 0) or layout.is_location(row)
+        asked = row.subject not in problem.codebook.unasked[row.group]
+        tie = row.key, row.free, row.value
+        if measures and asked and row.subject in items:
+            if tie in seen:
+                added.setdefault(row.subject, []).append(len(sources))
+                sources.append(row.free)
+                row = replace(row, free=len(sources) - 1, value=None, label="")
+            seen.add(tie)
+        table.append(row)
+    wide = Layout(table, layout.items, layout.factors, layout.n_first_order)
+    return Untied(wide, added, np.equal.outer(sources, np.arange(layout.n_free)) * 1.0)
+
+
+def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[str, ItemTest]:
+    """Test each item, leaving out changes that a group's trait distribution could make as well."""
+    sample = problem.sample
+    wide, added, tied = untie(problem, solution.point.layout, items)
+    if not added:
+        return {}
+    rare = added.keys() & _with_rare_category(sample)
+    is_polychoric = problem.estimator != "ml" and sample.items.any_ordinal
+    if (rare or is_polychoric) and not solution.defects:
+        everyone = _with_simulated(sample, solution.groups)
+    else:
+        everyone, rare = replace(sample, cluster=None), set()
+    real_share = everyone.weights[: len(sample)].sum() / len(everyone)
+    point = revisit(wide, everyone, problem.estimator, None, wide.project(solution.groups)).point
+    information = point.expected_information()
+    # Freeing a parameter moves the old ones too, as they stop making up for it.
+    refitted = tied @ inverse(tied.T @ information @ tied) @ tied.T @ information
+    directions = np.eye(wide.n_free) - refitted
+    moves = [_own_moves(directions, information, columns) for columns in added.values()]
+    ends = np.cumsum([own.shape[1] for own in moves])
+    contributions = np.split(np.hstack(moves).T @ point.contributions().T, ends[:-1])
+    tests = {}
+    for item, own, along in zip(added, moves, contributions, strict=True):
+        real, simulated = np.split(along.T, [len(sample)])
+        if 0 < own.shape[1] < len(sample.cluster_totals(real)) - 1:
+            root = _steadied(real, simulated) if item in rare else whitener(real.T @ real)
+            white = _whitened_sum(real @ root, sample)
+            groups = wide.all_matrices(point.theta + own @ real.sum(axis=0) / real_share)
+            tests[item] = ItemTest(float(white @ white), len(white), groups)
+    return tests
+
+
+def _own_moves(directions: Floats, information: Floats, columns: list[int]) -> Floats:
+    """The changes that only these new parameters can make, each with unit information."""
+    moves = directions[:, columns] @ whitener(information[np.ix_(columns, columns)])
+    left, axes = np.linalg.eigh(moves.T @ information @ moves)
+    return moves @ axes[:, left > 1e-7] / np.sqrt(left[left > 1e-7])
+
+
+def _steadied(real: Floats, simulated: Floats) -> Floats:
+    """A whitener for the real rows: the model's, scaled to their size as far as that is known."""
+    copies = len(simulated) / len(real)
+    expected = simulated * _REAL_WEIGHT / np.sqrt(copies)
+    root = whitener(expected.T @ expected)
+    ratio = ((real @ root) ** 2).mean(axis=1).sum()
+    shares = ((expected @ root) ** 2).mean(axis=1)
+    noise = copies * (shares**2).sum()  # the ratio's sampling variance
+    trust = _MODEL_ERROR**2 / (_MODEL_ERROR**2 + noise)
+    return root / np.sqrt(1 + trust * (ratio - 1))
+
+
+def _whitened_sum(rows: Floats, sample: Responses) -> Floats:
+    """The sum of rows that are white if independent, corrected for the clusters' design effects."""
+    if sample.cluster is None:
+        return rows.sum(axis=0)
+    spread, axes = np.linalg.eigh(rows.T @ rows)
+    totals = sample.cluster_totals(rows) @ (axes / np.sqrt(spread.clip(1e-12))) @ axes.T
+    return rows.sum(axis=0) @ whitener(totals.T @ totals)
+
+
+def _with_rare_category(sample: Responses) -> set[str]:
+    counts, items = sample.category_counts, sample.items
+    rare = (counts < _RARE) & items.has_category & counts.any(axis=2, keepdims=True)
+    return set(compress(items.names, rare.any(axis=(0, 2))))
+
+
+def _with_simulated(sample: Responses, groups: Sequence[Matrices]) -> Responses:
+    """The sample, then copies of its people with new answers, which carry nearly all the weight."""
+    n = len(sample)
+    wanted = _SIMULATED_PER_GROUP / np.bincount(sample.group).min()
+    order = np.lexsort((sample.weights, *sample.observed.T, sample.group))  # ignores row order
+    copied = np.repeat(order, np.ceil(min(wanted, _MOST_SIMULATED / n)).astype(int))
+    everyone = sample.take(np.concatenate([np.arange(n), copied]))
+    everyone.values[n:] = simulate_like(sample.take(copied), groups, np.random.default_rng(0))
+    weights = np.concatenate([_REAL_WEIGHT * sample.weights, sample.weights[copied]])
+    return replace(everyone, sampling_weights=weights, cluster=None)

@@ -1,0 +1,1 @@
+"""Files in and out: surveys as people save them, and saved results."""

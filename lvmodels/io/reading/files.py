@@ -1,0 +1,60 @@
+"""Choosing the reader for a file."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from lvmodels.errors import DataError
+from lvmodels.io.reading.delimited import read_delimited
+from lvmodels.io.reading.table import Table, refuse_duplicates
+from lvmodels.io.reading.typed_files import STATISTICAL_READERS, read_parquet, read_statistical
+from lvmodels.io.reading.workbook import read_workbook
+
+
+class Reader(NamedTuple):
+    read: Callable[..., Table]
+    options: set[str]
+
+
+_TEXT = Reader(read_delimited, {"decimal", "header"})
+_WORKBOOK = Reader(read_workbook, {"decimal", "header", "sheet"})
+READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], _TEXT),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _WORKBOOK),
+    **dict.fromkeys(STATISTICAL_READERS, Reader(read_statistical, {"decimal"})),
+    **dict.fromkeys([".parquet", ".pq"], Reader(read_parquet, {"decimal"})),
+}
+
+
+def load_table(
+    path: Path, sheet: str | int | None, header: Sequence[int], decimal: str | None
+) -> Table:
+    """The file's table; every failure is told with the name of the file."""
+    for line in header:
+        if not isinstance(line, int) or line < 1:
+            raise DataError(f"header takes line numbers counted from 1, not {line!r}.")
+    path = path.expanduser()
+    options = {"sheet": sheet, "header": header or None, "decimal": decimal}
+    given = {option: value for option, value in options.items() if value is not None}
+    try:
+        reader = _reader_for(path)
+        if foreign := given.keys() - reader.options:
+            raise DataError(f"The option {min(foreign)} does not apply to {path.suffix} files.")
+        table = reader.read(path, **given)
+        refuse_duplicates(table.names, "the file")
+        if not table.columns or not len(table.columns[0].rows):
+            raise DataError("It has no rows.")
+    except OSError as error:
+        raise DataError(f"Cannot read {path}. {error.strerror or error}.") from None
+    except DataError as error:
+        raise DataError(f"Cannot read {path}. {error}") from None
+    return table
+
+
+def _reader_for(path: Path) -> Reader:
+    with path.open("rb") as file:
+        if not file.read(1):
+            raise DataError("It is empty.")
+    if path.suffix.lower() not in READERS:
+        raise DataError(f"Its name must end in one of {', '.join(READERS)}.")
+    return READERS[path.suffix.lower()]

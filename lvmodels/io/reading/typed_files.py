@@ -1,0 +1,120 @@
+"""Files that store their columns' types: SPSS, Stata, SAS and Parquet."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
+from pandas.api.types import infer_dtype
+
+from lvmodels.errors import DataError
+from lvmodels.io.reading.dates import plain_dates
+from lvmodels.io.reading.table import Column, Table, tidy
+
+STATISTICAL_READERS: dict[str, Any] = {
+    ".sav": pyreadstat.read_sav,
+    ".zsav": pyreadstat.read_sav,
+    ".por": pyreadstat.read_por,
+    ".dta": pyreadstat.read_dta,
+    ".sas7bdat": pyreadstat.read_sas7bdat,
+    ".xpt": pyreadstat.read_xport,
+}
+XPORT_RECORD_BYTES = 80
+STATA_START, STATA_END = b"<stata_dta>", b"</stata_dta>"
+FORMAT_WIDTH = "0123456789."  # what may follow the name of a SAS format, as in AGREE12.
+
+
+def read_statistical(path: Path, decimal: str = ".") -> Table:
+    suffix = path.suffix.lower()
+    if _is_cut_off(path):
+        raise DataError(f"It is cut off or not a {suffix} file.")
+    try:
+        # The library turns the file's user-missing codes into NaN.
+        frame, about = STATISTICAL_READERS[suffix](path)
+        labels = _catalog_labels(path, about) if suffix == ".sas7bdat" else None
+    except (
+        pyreadstat.ReadstatError,
+        pyreadstat.PyreadstatError,
+        UnicodeError,
+        OverflowError,
+    ) as error:
+        raise DataError(f"It is damaged or not a {suffix} file ({error}).") from None
+    labels = labels or about.variable_value_labels
+    columns = [
+        Column.of(
+            name,
+            _plain(cells),
+            labels={code: tidy(label) for code, label in labels.get(name, {}).items()},
+            measure=about.variable_measure.get(name),
+        )
+        for name, cells in frame.items()
+    ]
+    return Table(columns, decimal)
+
+
+def read_parquet(path: Path, decimal: str = ".") -> Table:
+    try:
+        frame = pd.read_parquet(path, to_pandas_kwargs={"integer_object_nulls": True})
+        about = pq.read_schema(path).pandas_metadata or {"columns": []}
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"It is damaged or not a Parquet file ({error}).") from None
+    stored_index = [name for name in frame.index.names if name and name not in frame.columns]
+    frame = frame.reset_index(stored_index) if stored_index else frame
+    # Categoricals of numbers come back as plain numbers; only the metadata tell them apart.
+    measures = {
+        column["name"]: "ordinal" if column["metadata"]["ordered"] else "nominal"
+        for column in about["columns"]
+        if column["pandas_type"] == "categorical"
+    }
+    columns = [
+        Column.of(name, _plain(cells), measure=measures.get(name)) for name, cells in frame.items()
+    ]
+    return Table(columns, decimal)
+
+
+def _is_cut_off(path: Path) -> bool:
+    """The cuts that the library overlooks: in a transport file's rows, in Stata's labels."""
+    size = path.stat().st_size
+    if path.suffix.lower() == ".xpt":
+        return size % XPORT_RECORD_BYTES != 0
+    with path.open("rb") as file:
+        start = file.read(len(STATA_START))
+        file.seek(max(size - len(STATA_END), 0))
+        return start == STATA_START and file.read() != STATA_END
+
+
+def _catalog_labels(path: Path, about: Any) -> dict[str, dict[Any, str]]:
+    """Value labels by variable from the catalog that SAS keeps beside its data, if any."""
+    for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
+        if catalog.is_file():
+            try:
+                formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
+            except pyreadstat.ReadstatError as error:
+                raise DataError(
+                    f"Its catalog {catalog.name} is unreadable ({error}). Move the catalog away "
+                    "to read the codes without labels."
+                ) from None
+            labels = {key.rstrip(FORMAT_WIDTH): value for key, value in formats.items()}
+            return {
+                name: labels.get(key.rstrip(FORMAT_WIDTH), {})
+                for name, key in about.variable_to_label.items()
+            }
+    return {}
+
+
+def _plain(cells: pd.Series) -> pd.Series:
+    """The many storage types as float64, datetime64, categorical or text."""
+    kind = infer_dtype(cells)
+    if kind == "categorical":
+        return cells
+    if kind in ("date", "datetime", "datetime64"):
+        return plain_dates(cells)
+    if kind == "integer" and cells.dropna().astype("float64").abs().max() >= 2**53:
+        return cells.astype("str")  # identifiers, whose last digits a float would lose
+    if kind in ("integer", "floating", "boolean", "decimal", "empty"):
+        return cells.astype("Float64").astype("float64")
+    if kind != "string":
+        cells = cells.map(str, na_action="ignore")
+    return cells.astype("str")

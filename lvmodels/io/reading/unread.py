@@ -1,0 +1,40 @@
+"""Stop text that was meant as numbers, dates or ordered answers from passing as nominal."""
+
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from lvmodels.errors import DataError
+from lvmodels.io.reading.dates import DATE, why_not_dates
+from lvmodels.io.reading.meaning import outside_order
+from lvmodels.io.reading.missing import without_placeholders
+from lvmodels.io.reading.numbers import NUMBER, why_not_numbers
+from lvmodels.io.reading.table import fold, tidy_text
+
+
+def refuse_unread_text(column: pd.Series) -> None:
+    """Refuse a text column that is mostly numbers, dates or words of the given order.
+
+    `read` leaves such a column as text, so that one which nobody uses does not block the file.
+    Call this on each column that a model uses. Other text and other dtypes pass.
+
+    Raises
+    ------
+    DataError
+        Naming the column, the value in the way and the remedy.
+    """
+    if infer_dtype(column) not in ("string", "mixed", "mixed-integer"):
+        return
+    text = without_placeholders(tidy_text(column.astype("str"))).dropna().reset_index(drop=True)
+    for held, pattern, why_not in (
+        ("numbers", NUMBER, why_not_numbers),
+        ("dates", DATE, why_not_dates),
+    ):
+        if text.str.fullmatch(pattern).mean() > 0.5:
+            raise DataError(
+                f"Column {column.name!r} seems to hold {held}, but {why_not(text)} If its "
+                "values name groups, make it categorical or give it the type 'nominal'."
+            )
+    order = column.attrs.get("order", [])
+    listed = text.str.lower().isin([fold(word) for word in order])
+    if listed.mean() > 0.5 and text[listed].nunique() > 1 and not listed.all():
+        raise DataError(outside_order(column.name, text[~listed].iloc[0], order))

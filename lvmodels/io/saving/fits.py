@@ -1,0 +1,46 @@
+"""A fit, with the results that could not be computed again without the rows."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from lvmodels.fit import Fit
+from lvmodels.io.saving.archive import Archive, writing
+from lvmodels.io.saving.problems import read_problem, write_problem, write_used_rows
+from lvmodels.io.saving.values import decode_numbers, encode_numbers
+
+
+def save_fit(fit: Fit, path: str | Path, include_data: bool = False) -> None:
+    """See `Fit.save`."""
+    with writing(path, "fit") as archive:
+        write_fit(archive, fit)
+        if include_data:
+            write_used_rows(archive, fit.problem)
+
+
+def write_fit(archive: Archive, fit: Fit) -> None:
+    """The members of a fit, which a forest has too."""
+    write_problem(archive, fit.model, fit.problem, fit.group_sizes)
+    archive["fit.json"] = {
+        "converged": bool(fit.converged),
+        "defects": list(fit.defects),
+        "statistic": fit.measures.name,
+        "measures": encode_numbers(fit.measures),
+    }
+    archive["estimates.npy"] = fit.theta
+    archive["covariance.npy"] = fit.covariance.to_numpy()
+    archive["residuals.npy"] = fit.residuals.to_numpy()
+
+
+def read_fit(archive: Archive) -> Fit:
+    """The inverse of `write_fit`."""
+    model, problem, sizes = read_problem(archive)
+    saved, codebook = archive["fit.json"], problem.codebook
+    fit = Fit(model, problem, archive["estimates.npy"], sizes, saved["converged"], saved["defects"])
+    fit.measures = decode_numbers(saved["measures"], saved["statistic"])
+    fit.covariance = pd.DataFrame(archive["covariance.npy"], problem.names, problem.names)
+    items = rows = pd.Index(codebook.names)
+    if codebook.group_labels:
+        rows = pd.MultiIndex.from_product([codebook.group_labels, items], names=["group", "item"])
+    fit.residuals = pd.DataFrame(archive["residuals.npy"], rows, items)
+    return fit

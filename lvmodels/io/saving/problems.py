@@ -1,0 +1,129 @@
+"""What every saved file has: the model, its items and groups, and the parameter table.
+
+The table is saved whole rather than rebuilt from the syntax, and each free parameter names its
+column in the estimates. So a file means the same whatever later versions default to or reorder.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lvmodels.arrays import Floats
+from lvmodels.data.codebook import Codebook
+from lvmodels.estimation.penalty import Penalty
+from lvmodels.io.saving.archive import Archive, Record
+from lvmodels.io.saving.rows import read_rows, write_rows
+from lvmodels.io.saving.values import decode_label, decode_labels, encode_label, encode_labels
+from lvmodels.model import Model
+from lvmodels.problem import Problem
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.table import Parameter
+
+_MODEL_OPTIONS = ("ordered", "link", "std_lv", "group", "group_equal", "group_partial", "binary")
+
+
+def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes: Floats) -> None:
+    """Everything but the estimates and the rows."""
+    codebook = problem.codebook
+    groups = zip(codebook.group_labels or [None], group_sizes, codebook.unasked, strict=True)
+    archive["model.json"] = {
+        "syntax": model.syntax,
+        **{option: getattr(model, option) for option in _MODEL_OPTIONS},
+        "reference": encode_label(model.reference),
+        "estimator": problem.estimator,
+        "weights": problem.weights,
+        "cluster": problem.cluster,
+        "items": [
+            {
+                "name": name,
+                "range": codebook.ranges.get(name),
+                "categories": encode_labels(codebook.categories.get(name, ())),
+            }
+            for name in codebook.names
+        ],
+        "groups": [
+            {
+                "label": encode_label(label),
+                "size": size,
+                "unasked": unasked,
+                "linked": label not in problem.unlinked,
+            }
+            for label, size, unasked in groups
+        ],
+        "parameters": [_parameter_record(row, problem.penalty) for row in problem.layout.table],
+    }
+
+
+def write_used_rows(archive: Archive, problem: Problem, covariates: Sequence[str] = ()) -> None:
+    """The columns that the estimates came from."""
+    design = filter(None, (problem.codebook.group, problem.weights, problem.cluster))
+    write_rows(archive, problem.data, [*problem.codebook.names, *design, *covariates])
+
+
+def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
+    """The model, the problem with any saved rows, and the groups' sizes."""
+    saved = archive["model.json"]
+    options = {option: saved[option] for option in _MODEL_OPTIONS}
+    model = Model(saved["syntax"], reference=decode_label(saved["reference"]), **options)
+    groups, parameters = saved["groups"], saved["parameters"]
+    codebook = _codebook(model, saved["items"], groups)
+    table = [_parameter(record) for record in parameters]
+    layout = Layout(table, codebook.items, model.factors, model.structure.n_first_order)
+    problem = Problem(
+        codebook=codebook,
+        layout=layout,
+        estimator=saved["estimator"],
+        unlinked=[decode_label(group["label"]) for group in groups if not group["linked"]],
+        weights=saved["weights"],
+        cluster=saved["cluster"],
+        penalty=_penalty(parameters, layout.n_free),
+        _data=read_rows(archive),
+    )
+    return model, problem, np.array([group["size"] for group in groups], float)
+
+
+def _codebook(model: Model, items: list[Record], groups: list[Record]) -> Codebook:
+    ordinal = [item for item in items if item["categories"]]
+    labels = [] if model.group is None else decode_labels(group["label"] for group in groups)
+    return Codebook(
+        names=tuple(item["name"] for item in items),
+        categories={item["name"]: decode_labels(item["categories"]) for item in ordinal},
+        link=model.link,
+        group=model.group,
+        group_labels=labels,
+        unasked=[group["unasked"] for group in groups],
+        ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
+    )
+
+
+def _parameter_record(row: Parameter, penalty: Penalty | None) -> Record:
+    saved: Record = {"lhs": row.lhs, "op": row.op, "rhs": row.rhs, "group": row.group}
+    saved |= {"column": row.free} if row.free >= 0 else {"value": row.value}
+    if row.label:
+        saved["label"] = row.label
+    if row.start is not None:
+        saved["start"] = row.start
+    if penalty is not None and row.free >= 0 and penalty.precision[row.free]:
+        saved["prior"] = {"mean": penalty.mean[row.free], "precision": penalty.precision[row.free]}
+    return saved
+
+
+def _parameter(saved: Record) -> Parameter:
+    return Parameter(
+        lhs=saved["lhs"],
+        op=saved["op"],
+        rhs=saved["rhs"],
+        group=saved["group"],
+        label=saved.get("label", ""),
+        free=saved.get("column", -1),
+        value=saved.get("value"),
+        start=saved.get("start"),
+    )
+
+
+def _penalty(parameters: list[Record], n_free: int) -> Penalty | None:
+    priors = {row["column"]: row["prior"] for row in parameters if "prior" in row}
+    penalty = Penalty(mean=np.zeros(n_free), precision=np.zeros(n_free))
+    for column, prior in priors.items():
+        penalty.mean[column], penalty.precision[column] = prior["mean"], prior["precision"]
+    return penalty if priors else None

@@ -1,0 +1,130 @@
+"""Drawing answers from a fitted model, or from the values written in a model's syntax."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lvmodels import limits
+from lvmodels.arrays import Floats, Ints
+from lvmodels.data.codebook import Codebook
+from lvmodels.data.items import Items
+from lvmodels.data.responses import Responses
+from lvmodels.errors import ModelError, require_choice
+from lvmodels.graphs.structure import factor_moments
+from lvmodels.scoring.calibration import Calibration
+from lvmodels.spec.matrices import Matrices
+
+if TYPE_CHECKING:
+    from lvmodels.model import Model
+
+#: A number of people, or one for each group by its label.
+type Sizes = int | Mapping[Any, int]
+type Seed = int | np.random.Generator | None
+
+
+def simulate_values(
+    items: Items, matrices: Matrices, factors: Floats, rng: np.random.Generator
+) -> Floats:
+    """People x items answers, with categories counted from 0, for people x factors traits."""
+    shape = len(factors), len(items.names)
+    residuals = _normal(np.zeros(shape[1]), matrices.residual_cov, shape[0], rng)
+    if items.link == "logit":
+        logistic = rng.logistic(size=shape) * np.sqrt(matrices.residual_var)
+        residuals = np.where(items.ordinal, logistic, residuals)
+    values = matrices.intercepts + factors @ matrices.loadings.T + residuals
+    for j in np.flatnonzero(items.ordinal):
+        values[:, j] = np.searchsorted(matrices.thresholds[j, items.has_cut[j]], values[:, j])
+    return values
+
+
+def simulate_like(
+    people: Responses, groups: Sequence[Matrices], rng: np.random.Generator
+) -> Floats:
+    """New answers for people in the same groups, to the items that each of them answered."""
+    values = np.empty_like(people.values)
+    for g, rows in people.group_rows.items():
+        factors = _normal(*factor_moments(groups[g]), len(people.group[rows]), rng)
+        values[rows] = simulate_values(people.items, groups[g], factors, rng)
+    return np.where(people.observed, values, np.nan)
+
+
+def simulate(calibration: Calibration, n: Sizes, seed: Seed, with_factors: bool) -> pd.DataFrame:
+    """Answers as the user's data hold them, group by group; see `Fit.simulate`."""
+    rng, codebook = np.random.default_rng(seed), calibration.codebook
+    sizes = _group_sizes(calibration, n)
+    factors, values = [], []
+    for g, size in enumerate(sizes):
+        factors.append(_normal(*calibration.distributions[g], size, rng))
+        values.append(simulate_values(codebook.items, calibration.groups[g], factors[g], rng))
+        values[g][:, np.isin(codebook.names, codebook.unasked[g])] = np.nan
+    frame = codebook.decode(np.concatenate(values))
+    if codebook.group is not None:
+        codes = np.repeat(np.arange(len(sizes)), sizes)
+        frame[codebook.group] = pd.Categorical.from_codes(codes, list(codebook.group_labels))
+    if with_factors:
+        frame[list(calibration.factors)] = np.concatenate(factors)
+    return frame
+
+
+def population(model: Model, n: Sizes) -> Calibration:
+    """The population that a model's fixed and `start()` values describe; see `Model.simulate`."""
+    if isinstance(n, Mapping) != (model.group is not None):
+        raise ModelError(
+            "n must be one number for a model without groups, and each group's size, as in "
+            "{'a': 500, 'b': 300}, for a model with group=."
+        )
+    labels = list(n) if isinstance(n, Mapping) else []
+    if model.reference is not None and labels[:1] != [model.reference]:
+        raise ModelError(f"n must list the reference group {model.reference!r} first.")
+    categories = {item: _categories(model, item) for item in model.ordinal_items}
+    unasked: list[list[str]] = [[] for _ in labels or [None]]
+    codebook = Codebook(model.items, categories, model.link, model.group, labels, unasked)
+    layout = model.layout(codebook)
+    blank = layout.blank
+    defaults = blank._replace(loadings=blank.loadings + 1, paths=blank.paths + 1)
+    theta = layout.project([defaults] * layout.n_groups)
+    theta[list(layout.given_starts)] = list(layout.given_starts.values())
+    groups = layout.all_matrices(theta)
+    for matrices in groups:
+        disordered = (np.diff(matrices.thresholds) <= 0) & layout.items.has_cut[:, 1:]
+        if disordered.any():
+            item = model.items[disordered.any(axis=1).argmax()]
+            raise ModelError(f"The thresholds of {item!r} must increase.")
+    if model.link == "logit" and model.structure.has_residual_covariances:
+        raise ModelError("Residual covariances need link='probit', not 'logit'.")
+    return Calibration(codebook, model.factors, groups, np.ones(len(groups)))
+
+
+def _categories(model: Model, item: str) -> list[int]:
+    """0 and 1 for a binary item, and from 1 upwards for any other."""
+    written = [key for key in model.structure.statements if key[:2] == (item, "|")]
+    count = 1 + max((int(key[2][1:]) for key in written), default=1)
+    limits.enforce(count, limits.CATEGORIES, f"categories in item {item!r}", ModelError)
+    return [0, 1] if count == 2 else list(range(1, count + 1))
+
+
+def _group_sizes(calibration: Calibration, n: Sizes) -> Ints:
+    counts = list(n.values()) if isinstance(n, Mapping) else [n]
+    if not counts or not all(isinstance(count, Integral) and count > 0 for count in counts):
+        raise ModelError(f"n must count people in positive whole numbers, not {n!r}.")
+    if not isinstance(n, Mapping):
+        ends = np.round(n * calibration.sizes.cumsum() / calibration.sizes.sum())
+        return np.diff(ends, prepend=0).astype(int)
+    labels = calibration.codebook.group_labels
+    if not labels:
+        raise ModelError("n must be one number for a model without groups.")
+    for label in n:
+        require_choice("Each group in n", label, labels)
+    return np.array([n.get(label, 0) for label in labels])
+
+
+def _normal(mean: Floats, cov: Floats, n: int, rng: np.random.Generator) -> Floats:
+    try:
+        return rng.multivariate_normal(mean, cov, n, check_valid="raise", method="eigh")
+    except ValueError:
+        raise ModelError(
+            "No population has these values: a variance is negative or a correlation impossible."
+        ) from None
