@@ -4,6 +4,10 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from lvmodels.caches import harden_numba
+
+harden_numba()
+
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.integer]
 type Mask = NDArray[np.bool_]

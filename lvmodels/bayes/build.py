@@ -11,6 +11,7 @@ from lvmodels import limits
 from lvmodels.arrays import Floats
 from lvmodels.bayes import likelihood
 from lvmodels.bayes.priors import Priors, free_vector
+from lvmodels.compiling import in_float64
 from lvmodels.errors import FitError, ModelError
 from lvmodels.estimation.quadrature import grid, node_counts
 from lvmodels.estimation.solve import solve
@@ -68,6 +69,7 @@ def prepare(model: Model, data: pd.DataFrame, weights: str | None, cluster: str 
     return model.prepare(data)
 
 
+@in_float64()
 def build_problem(
     problem: Problem,
     priors: Priors | None = None,

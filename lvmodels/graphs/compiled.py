@@ -6,25 +6,16 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import get_mode
 from pytensor.gradient import pullback
 from pytensor.graph import vectorize_graph
 
 from lvmodels.arrays import Floats
+from lvmodels.compiling import compile_graph, in_float64
 from lvmodels.graphs import cells, structure
 from lvmodels.spec.matrices import Matrices
 
 _NDIMS = Matrices(2, 2, 2, 1, 2, 1, 1, 2)
-# Merging exponentials would keep second derivatives from reusing those of the first.
-_MODE = get_mode("NUMBA").excluding("local_mul_exp_to_exp_add")
-
-
-def _compile(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
-    function = pytensor.function(inputs, outputs, mode=_MODE, on_unused_input="ignore")
-    # The bare numba function checks nothing, but is twice as quick on a forest's small models.
-    return function.vm.jit_fn
 
 
 def _pullback(
@@ -61,6 +52,7 @@ class Elementwise:
         outputs = self._function(*np.ascontiguousarray(arguments).reshape(self.n_inputs, -1))
         return np.concatenate(outputs).reshape(len(outputs), *arguments.shape[1:])
 
+    @in_float64()
     def _build(self) -> Callable[..., Any]:
         scalars = [pt.dscalar() for _ in range(self.n_inputs)]
         varying = scalars[: self.n_varying]
@@ -72,12 +64,13 @@ class Elementwise:
         outputs = vectorize_graph(
             [value, *first, *second], dict(zip(scalars, vectors, strict=True))
         )
-        return _compile(vectors, outputs)
+        return compile_graph(vectors, outputs)
 
 
 class Structural:
     """A graph from a model's matrices, and any constant vectors, to two arrays."""
 
+    @in_float64()
     def __init__(self, graph: Callable[..., tuple[Any, Any]], n_constants: int = 0) -> None:
         self._matrices = [pt.tensor(shape=(None,) * ndim) for ndim in _NDIMS]
         self._constants = [pt.dvector() for _ in range(n_constants)]
@@ -90,25 +83,33 @@ class Structural:
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Both outputs, then the derivative of each along every direction (the first axis)."""
         if self._linearise is None:
-            one = [matrix.type() for matrix in self._matrices]
-            many = [pt.tensor(shape=(None,) * (ndim + 1)) for ndim in _NDIMS]
-            dummies = [output.zeros_like() for output in self._outputs]
-            moved = _pullback(_pullback(self._outputs, self._matrices, dummies), dummies, one)
-            jacobians = vectorize_graph(moved, dict(zip(one, many, strict=True)))
-            inputs = [*self._matrices, *many, *self._constants]
-            self._linearise = _compile(inputs, self._outputs + jacobians)
+            self._linearise = self._build_linearised()
         return self._linearise(*matrices, *directions, *constants)
+
+    @in_float64()
+    def _build_linearised(self) -> Callable[..., Any]:
+        one = [matrix.type() for matrix in self._matrices]
+        many = [pt.tensor(shape=(None,) * (ndim + 1)) for ndim in _NDIMS]
+        dummies = [output.zeros_like() for output in self._outputs]
+        moved = _pullback(_pullback(self._outputs, self._matrices, dummies), dummies, one)
+        jacobians = vectorize_graph(moved, dict(zip(one, many, strict=True)))
+        inputs = [*self._matrices, *many, *self._constants]
+        return compile_graph(inputs, self._outputs + jacobians)
+
+    @in_float64()
+    def _build_curvature(self) -> Callable[..., Any]:
+        cotangents = [output.type() for output in self._outputs]
+        one = [matrix.type() for matrix in self._matrices]
+        gradient = _pullback(self._outputs, self._matrices, cotangents)
+        product = _pullback(gradient, self._matrices, one)
+        return compile_graph([*self._matrices, *one, *cotangents], product)
 
     def curvature(
         self, matrices: Matrices, directions: Matrices, weights: Sequence[Floats]
     ) -> Floats:
         """The Hessian, over the directions, of the outputs' sum under these weights."""
         if self._curve is None:
-            cotangents = [output.type() for output in self._outputs]
-            one = [matrix.type() for matrix in self._matrices]
-            gradient = _pullback(self._outputs, self._matrices, cotangents)
-            product = _pullback(gradient, self._matrices, one)
-            self._curve = _compile([*self._matrices, *one, *cotangents], product)
+            self._curve = self._build_curvature()
         n = len(directions.loadings)
         weights = [np.ascontiguousarray(weight) for weight in weights]
         products = [self._curve(*matrices, *(d[i] for d in directions), *weights) for i in range(n)]

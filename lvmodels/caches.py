@@ -1,0 +1,78 @@
+"""Keeping the caches of compiled code from ever stopping a run: they only save time."""
+
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+
+def house_pytensor() -> None:
+    """Give PyTensor a folder if its own is read-only. It cannot be imported without one."""
+    flags = os.environ.get("PYTENSOR_FLAGS", "")
+    if sys.platform == "win32" or "pytensor" in sys.modules:  # Windows' is in local app data
+        return
+    default = Path(os.path.expanduser("~/.pytensor"))
+    if _can_write(default / "numba") and _can_write(default):
+        return
+    if "compiledir" not in flags + _pytensor_files():
+        os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir='{_spare_folder()}'".lstrip(",")
+
+
+def harden_numba() -> None:
+    """Make numba, which also caches for PyTensor, compile again what it cannot read or write."""
+    from numba.core import caching
+
+    class SpareLocator(caching.UserWideCacheLocator):
+        def get_cache_path(self) -> str:
+            return str(_spare_folder() / self.get_suitable_cache_subpath(self._py_file))
+
+    # numba tries these in order, and raises on import of a kernel if none can be written to.
+    caching.CacheImpl._locator_classes.append(SpareLocator)
+    files = caching.IndexDataCacheFile
+    files._load_index = _forgiving(files._load_index, instead=dict)
+    files._load_data = _forgiving(files._load_data)
+    files.save = _forgiving(files.save)
+
+
+def _forgiving(method: Callable[..., Any], instead: Callable[[], Any] = lambda: None) -> Any:
+    @wraps(method)
+    def attempt(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except OSError, EOFError, pickle.UnpicklingError:
+            return instead()
+
+    return attempt
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(place for place in (folder, *folder.parents) if os.path.exists(place))
+    return nearest.is_dir() and os.access(nearest, os.R_OK | os.W_OK | os.X_OK)
+
+
+def _pytensor_files() -> str:
+    """The text of the user's PyTensor settings."""
+    text = ""
+    for name in os.environ.get("PYTENSORRC", "~/.pytensorrc").split(os.pathsep):
+        with suppress(OSError):
+            text += Path(os.path.expanduser(name)).read_text("latin-1")
+    return text
+
+
+@cache
+def _spare_folder() -> Path:
+    """A temporary folder that lasts between runs. It holds code, so it must be ours alone."""
+    import tempfile
+
+    if sys.platform == "win32":  # each user has a temporary folder there
+        return Path(tempfile.gettempdir(), "lvmodels")
+    folder = Path(tempfile.gettempdir(), f"lvmodels-{os.getuid()}")
+    with suppress(FileExistsError):
+        folder.mkdir(0o700)
+    status = folder.lstat()
+    is_private = status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return folder if is_private else Path(tempfile.mkdtemp(prefix="lvmodels-"))
