@@ -129,7 +129,7 @@ class Fit:
 
         return fit_display(self)
 
-    def summary(self, method: str = "eap", prior: Prior = "fixed") -> str:
+    def summary(self, method: str = "eap", prior: Prior = "pooled") -> str:
         """What was done, fit, items, groups and parameters as text, for `scores` made this way."""
         return summary.summary(self, method, prior)
 
@@ -182,7 +182,7 @@ class Fit:
         self,
         data: pd.DataFrame | None = None,
         method: str = "eap",
-        prior: Prior = "fixed",
+        prior: Prior = "pooled",
         within_group: bool = False,
     ) -> pd.DataFrame:
         """Each person's score and standard error on each factor, on the data's index.
@@ -195,8 +195,8 @@ class Fit:
             ``"eap"`` (posterior mean), ``"map"`` (posterior mode), ``"ml"`` (Bartlett's for
             numeric items; infinite for extreme ordinal answers) or ``"wle"`` (Warm's).
         prior
-            ``"fixed"`` gives everyone the reference group's distribution, ``"group"`` their own
-            group's, ``"pooled"`` the whole sample's, and ``(mean, sd)`` one of your choice.
+            ``"pooled"`` gives everyone the whole sample's distribution, ``"fixed"`` the reference
+            group's, ``"group"`` their own group's, and ``(mean, sd)`` one of your choice.
         within_group
             Score each group on its own scale, which groups that nothing links require.
         """
@@ -208,7 +208,7 @@ class Fit:
         self,
         data: pd.DataFrame | None = None,
         method: str = "eap",
-        prior: Prior = "fixed",
+        prior: Prior = "pooled",
         within_group: bool = False,
     ) -> pd.Series:
         """The empirical reliability of each factor's `scores`."""

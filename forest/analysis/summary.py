@@ -23,9 +23,9 @@ def overview(grown: GrownForest) -> pd.Series:
     single = grown.ensemble.calibration(ROOT)
     scores, _, counts = grown.ensemble.average(people, method, None)
     scored = ~np.isnan(scores).all(axis=1)
-    under_one_prior = grown.ensemble.average(people, method, single.shared_prior("fixed"))[0]
+    under_one_prior = grown.ensemble.average(people, method, single.shared_prior("pooled"))[0]
     with np.errstate(invalid="ignore"):  # ML scores may be infinite
-        in_sds = (under_one_prior - scores) / np.sqrt(single.distributions[0].cov.diagonal())
+        in_sds = (under_one_prior - scores) / np.sqrt(single.population.cov.diagonal())
     moved, agreement = pd.Series(np.abs(in_sds).ravel()), np.nan
     if grown.root.admissible:
         by_single = single.score_values(people.values, people.group, method, None)[0]
@@ -69,7 +69,7 @@ def facts(grown: GrownForest) -> pd.Series:
     }
     if np.isfinite(numbers["prior_shift_mean"]):
         found["Scores"] = (
-            f"{settings.method.upper()} with each subgroup's own prior. One fixed prior would "
+            f"{settings.method.upper()} with each subgroup's own prior. One common prior would "
             f"move them by {numbers['prior_shift_mean']:.2f} SD on average and "
             f"{numbers['prior_shift_largest']:.2f} at most. They correlate "
             f"{numbers['correlation_with_single']:.3f} with the single model's."

@@ -116,7 +116,7 @@ class Posterior:
     def scores(
         self,
         data: pd.DataFrame | None = None,
-        prior: Prior = "fixed",
+        prior: Prior = "pooled",
         within_group: bool = False,
         interval: float = 0.9,
         draws: int = 200,
@@ -160,7 +160,7 @@ class Posterior:
     def shrinkage(
         self,
         data: pd.DataFrame | None = None,
-        prior: Prior = "fixed",
+        prior: Prior = "pooled",
         within_group: bool = False,
         draws: int = 200,
     ) -> diagnostics.Shrinkage:
@@ -172,7 +172,7 @@ class Posterior:
     def prior_sensitivity(
         self,
         data: pd.DataFrame | None = None,
-        priors: Sequence[Prior] = ("fixed", "group", "pooled"),
+        priors: Sequence[Prior] = ("pooled", "group", "fixed"),
         draws: int = 200,
     ) -> diagnostics.PriorSensitivity:
         """How far each score moves when the first of the `priors` gives way to the others."""

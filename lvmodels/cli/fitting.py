@@ -38,5 +38,5 @@ def fit(
             write_table(fitted.parameters, draft["parameters.csv"])
             write_fit_report(fitted, draft["report.html"], how["method"], prior)
             fitted.save(draft["fit.lvm"], include_data)
-            remember(draft["fit.lvm"], reading, scoring)
+            remember(draft["fit.lvm"], reading, scoring.after(ScoreOptions(prior="pooled")))
     print(f"{summary}\n\n{outputs}")

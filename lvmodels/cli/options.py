@@ -108,7 +108,7 @@ class ScoreOptions:
     method
         Posterior mean (eap, the default), posterior mode, maximum likelihood or Warm's.
     prior
-        fixed (a fit's default), group (a forest's), pooled, or MEAN,SD.
+        pooled (a fit's default), group (a forest's), fixed, or MEAN,SD.
     within_group
         Score each group of a fit on its own scale, as groups that nothing links require.
     """
@@ -120,7 +120,7 @@ class ScoreOptions:
     def __post_init__(self) -> None:
         if self.prior is not None and self.method in ("ml", "wle"):
             raise ModelError(f"--method {self.method} uses no prior; leave --prior out.")
-        self._prior_or("fixed")  # a mistyped prior is refused before the long work
+        self._prior_or("pooled")  # a mistyped prior is refused before the long work
 
     def _prior_or(self, default: str) -> str | tuple[float, float]:
         """The prior, as `scores` takes it."""
@@ -139,7 +139,7 @@ class ScoreOptions:
         """The arguments of `Fit.scores`."""
         return {
             "method": self.method or "eap",
-            "prior": self._prior_or("fixed"),
+            "prior": self._prior_or("pooled"),
             "within_group": self.within_group,
         }
 

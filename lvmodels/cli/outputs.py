@@ -78,4 +78,7 @@ def recall(saved: Path) -> tuple[str, dict[str, Any], ScoreOptions]:
         if _COMMAND not in archive:
             return archive.kind, {}, ScoreOptions()
         command = archive[_COMMAND]
-        return archive.kind, command["reading"], ScoreOptions(**command["scoring"])
+        scoring = ScoreOptions(**command["scoring"])
+        if archive.kind == "fit":  # one that names no prior had its own rows scored under "fixed"
+            scoring = scoring.after(ScoreOptions(prior="fixed"))
+        return archive.kind, command["reading"], scoring

@@ -20,7 +20,7 @@ _MOST_RESIDUALS = 8
 
 
 def write_fit_report(
-    fit: Fit, path: str | Path, method: str = "eap", prior: Prior = "fixed"
+    fit: Fit, path: str | Path, method: str = "eap", prior: Prior = "pooled"
 ) -> None:
     """See `Fit.report`. It describes the scores that `method` and `prior` give."""
     write_page(
@@ -36,7 +36,7 @@ def write_fit_report(
 
 def fit_display(fit: Fit) -> str:
     """The summary as HTML for a notebook."""
-    return render(_PACKAGE, "fit_display.html", **_tables(fit, "eap", "fixed"))
+    return render(_PACKAGE, "fit_display.html", **_tables(fit, "eap", "pooled"))
 
 
 def measurement(fit: Fit) -> dict[str, Any]:

@@ -28,7 +28,7 @@ class Text(str):
         return str(self)
 
 
-def summary(fit: Fit, method: str = "eap", prior: Prior = "fixed") -> Text:
+def summary(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> Text:
     """Everything below, then the parameter table; see `Fit.summary`."""
     opening = facts(fit, method, prior)
     sections = {
@@ -50,7 +50,7 @@ def headline(fit: Fit) -> str:
     return f"{', '.join(fit.model.factors)} by {estimator_name(fit)}: {size}{groups}. {fit.status}"
 
 
-def facts(fit: Fit, method: str = "eap", prior: Prior = "fixed") -> pd.Series:
+def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
     """What was done and how well it fits, as a phrase per topic."""
     problem, m = fit.problem, fit.measures
     codebook = problem.codebook
@@ -120,7 +120,7 @@ def directions(calibration: Calibration) -> pd.Series:
     return pd.Series(found, name="direction")
 
 
-def group_table(fit: Fit, method: str = "eap", prior: Prior = "fixed") -> pd.DataFrame:
+def group_table(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.DataFrame:
     """By factor and group: size, latent mean and SD with standard errors, and the mean score.
 
     Sizes and mean scores are weighted. A fit without rows or scores has no `mean_score`.
@@ -140,7 +140,7 @@ def group_table(fit: Fit, method: str = "eap", prior: Prior = "fixed") -> pd.Dat
     return table.assign(mean_score=np.ma.stack(means).filled(np.nan).T.ravel())
 
 
-def group_note(fit: Fit, method: str = "eap", prior: Prior = "fixed") -> str:
+def group_note(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> str:
     """How to read `group_table`."""
     if fit.problem.unlinked:
         return (

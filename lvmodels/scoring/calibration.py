@@ -11,7 +11,7 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.data.codebook import Codebook
 from lvmodels.errors import ModelError, require_choice
 from lvmodels.graphs.structure import factor_moments
-from lvmodels.scoring.priors import Normal, Prior, common_prior
+from lvmodels.scoring.priors import NAMED_PRIORS, Normal, Prior, common_prior, pooled
 from lvmodels.scoring.scores import METHODS, score
 from lvmodels.spec.matrices import Matrices
 
@@ -32,6 +32,11 @@ class Calibration:
         return [Normal(*factor_moments(matrices)) for matrices in self.groups]
 
     @cached_property
+    def population(self) -> Normal:
+        """The factors' distribution in all groups together."""
+        return pooled(self.distributions, self.sizes)
+
+    @cached_property
     def has_invariant_items(self) -> bool:
         """Whether an answer means the same in every group."""
         return all(
@@ -44,7 +49,7 @@ class Calibration:
         self,
         data: pd.DataFrame,
         method: str = "eap",
-        prior: Prior = "fixed",
+        prior: Prior = "pooled",
         within_group: bool = False,
     ) -> pd.DataFrame:
         """Each row's score and standard error on each factor; see `Fit.scores`."""
@@ -62,7 +67,7 @@ class Calibration:
 
     def shared_prior(self, prior: Prior, within_group: bool = False) -> Normal | None:
         """The prior that everyone gets, or None if each group keeps its own."""
-        if within_group and prior not in ("fixed", "group"):
+        if within_group and not (isinstance(prior, str) and prior in NAMED_PRIORS):
             raise ModelError("Within-group scores use each group's own prior; leave prior out.")
         if self.unlinked and not within_group:
             raise ModelError(
@@ -70,7 +75,9 @@ class Calibration:
                 "reference group, so their scores would share no scale. Hold some items equal, or "
                 "pass within_group=True for scores that compare only within a group."
             )
-        return None if within_group else common_prior(prior, self.distributions, self.sizes)
+        if within_group:
+            return None
+        return common_prior(prior, self.population, self.distributions[0])
 
     def for_group(self, g: int, prior: Prior, within_group: bool) -> tuple[Matrices, Normal]:
         """A group's matrices and scoring prior."""

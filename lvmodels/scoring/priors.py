@@ -9,7 +9,8 @@ import numpy as np
 from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError
 
-#: "fixed", "group", "pooled", or (mean, sd), each a number or one number per factor.
+NAMED_PRIORS = ("pooled", "fixed", "group")
+#: One of those names, or (mean, sd), each a number or one number per factor.
 type Prior = str | tuple[Any, Any]
 
 
@@ -29,14 +30,13 @@ def pooled(groups: Sequence[Normal], sizes: Floats) -> Normal:
     return Normal(shares @ means, within + centred.T * shares @ centred)
 
 
-def common_prior(prior: Prior, groups: Sequence[Normal], sizes: Floats) -> Normal | None:
+def common_prior(prior: Prior, population: Normal, reference: Normal) -> Normal | None:
     """The prior that everyone shares, or None if each group keeps its own."""
-    reference = groups[0]
-    if isinstance(prior, str) and prior in ("fixed", "group", "pooled"):
-        return {"fixed": reference, "group": None, "pooled": pooled(groups, sizes)}[prior]
-    mean, sd = _mean_and_sd(prior, len(reference.mean))
-    stretch = sd / np.sqrt(reference.cov.diagonal())  # the factors keep their correlations
-    return Normal(mean, reference.cov * stretch * stretch[:, None])
+    if isinstance(prior, str) and prior in NAMED_PRIORS:
+        return {"pooled": population, "fixed": reference, "group": None}[prior]
+    mean, sd = _mean_and_sd(prior, len(population.mean))
+    stretch = sd / np.sqrt(population.cov.diagonal())  # the factors keep their correlations
+    return Normal(mean, population.cov * stretch * stretch[:, None])
 
 
 def _mean_and_sd(prior: Prior, n_factors: int) -> tuple[Floats, Floats]:
@@ -45,6 +45,6 @@ def _mean_and_sd(prior: Prior, n_factors: int) -> tuple[Floats, Floats]:
         if not isinstance(prior, str) and np.isfinite(mean + sd).all() and (sd > 0).all():
             return mean, sd
     raise ModelError(
-        "prior must be 'fixed', 'group', 'pooled' or (mean, sd) with a positive sd, each a "
+        "prior must be 'pooled', 'fixed', 'group' or (mean, sd) with a positive sd, each a "
         f"number or one per factor, not {prior!r}."
     )

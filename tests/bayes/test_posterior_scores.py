@@ -115,7 +115,7 @@ def test_a_common_prior_gives_equal_answers_equal_scores_at_every_draw(post):
 
 
 def test_only_the_focal_group_moves_under_its_own_prior(post):
-    found = post.prior_sensitivity()
+    found = post.prior_sensitivity(priors=["fixed", "group", "pooled"])
     moves = found.summary().loc["theta", "group"]
     assert moves.loc["female", "max_abs_move"] < 1e-4
     assert moves.loc["male", "mean_move"] < -0.02

@@ -68,7 +68,7 @@ def test_the_summary_says_what_was_done():
     for phrase in (
         "marginal ML, logit link",
         "C2 = ",
-        "prior 'fixed'",
+        "prior 'pooled'",
         "The fit converged",
         "2,800 of 2,800 used, 91 of them incomplete",
         "A1 ordinal 1 < 2 < 3 < 4 < 5 < 6 theta (reversed)",

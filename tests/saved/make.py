@@ -18,7 +18,7 @@ if __name__ == "__main__":
 
     fit = lv.Model(syntax, ordered=True, group="gender", group_partial=["A4"]).fit(data)
     fit.save(folder / "fit.lvm")
-    fit.scores(new).to_csv(folder / "fit.csv", index=False)
+    fit.scores(new, prior="fixed").to_csv(folder / "fit.csv", index=False)
 
     post = lv.Model(syntax).sample(data[:300], draws=25, tune=200, chains=2, seed=1, cores=1)
     post.save(folder / "posterior.lvm")

@@ -70,7 +70,7 @@ def test_the_papers_four_approaches():
     mmgm = lv.twopl(ITEMS, group="study", group_equal=ignoring).fit(data).scores()
     two_step = fit.scores(prior=(0, 1))
     assert_allclose(sgm, mmgm, atol=1e-4)
-    assert_allclose(two_step, fit.scores())
+    assert_allclose(two_step, fit.scores(prior="fixed"))
     gap = [scores["theta"].groupby(data["study"]).mean().diff()["y"] for scores in (mgm, two_step)]
     assert gap[0] == pytest.approx(1.0, abs=0.2)
     assert gap[1] < 0.8 * gap[0]
@@ -234,7 +234,8 @@ def test_a_blank_row_stays_in_the_scores_but_not_in_the_fit():
 
 def test_a_fits_own_item_parameters_give_its_scores_again():
     data, fit = studies()
-    assert_allclose(lv.from_item_parameters(fit.irt_parameters).scores(data), fit.scores())
+    scores = lv.from_item_parameters(fit.irt_parameters).scores(data)
+    assert_allclose(scores, fit.scores(prior="fixed"))
 
 
 def test_mirts_intercepts_and_the_normal_metric_give_the_same_scores():

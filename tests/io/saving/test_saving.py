@@ -240,7 +240,8 @@ def test_a_new_process_gives_the_same_scores(survey, model, tmp_path):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_files_of_every_format_version_still_give_their_scores(run, version, kind):
     folder = SAVED / f"version{version}"
-    run("score", folder / f"{kind}.lvm", folder / "people.csv", "--out", ".")
+    prior = "group" if kind == "forest" else "fixed"
+    run("score", folder / f"{kind}.lvm", folder / "people.csv", "--out", ".", "--prior", prior)
     expected = pd.read_csv(folder / f"{kind}.csv")
     assert_frame_equal(pd.read_csv("scores.csv")[expected.columns], expected, atol=1e-4)
 
