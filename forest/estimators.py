@@ -4,25 +4,23 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
 
 from forest.grown import GrownForest
-from forest.rules import CovariateSpace
-from forest.scale import linking
-from forest.search import evidence
-from forest.search.drivers import Drivers
+from forest.scale import links
+from forest.search import chance
 from forest.search.growing import grow
-from forest.search.nodes import Fitter, Grower
-from forest.search.normal_theory import as_numeric
+from forest.search.nodes import Grower
 from forest.settings import Settings
-from lvmodels.data.covariates import RankedCovariates
-from lvmodels.errors import FitError, ModelError
-from lvmodels.model import Model
-from lvmodels.problem import Problem
-from lvmodels.stability.focus import Focus
+from forest.trees.rules import CovariateSpace
+from lvmodels import Model, ModelError
+from lvmodels.partition import (
+    Measurement,
+    RankedCovariates,
+    Refitter,
+)
 
 _PUBLISHED: dict[str, Any] = {
     "min_leaf": 200,
@@ -64,7 +62,10 @@ class LVForest(Settings):
         """Read a forest that `GrownForest.save` wrote."""
         from forest.saving import load_forest
 
-        return load_forest(path)
+        saved, overview = load_forest(path, forest=LVForest, tree=LVTree)
+        grown = GrownForest(saved.settings, saved.root, saved.space, saved.trees, saved.link)
+        grown.overview = overview  # it could not be computed again without the rows
+        return grown
 
     def fit(
         self,
@@ -85,28 +86,33 @@ class LVForest(Settings):
             raise ModelError(
                 f"A forest needs one scale, but nothing links the groups {problem.unlinked}."
             )
-        linking.check_anchors(settings, problem.layout)
-        searched = as_numeric(self.model, problem) if self.normal_theory else problem
-        grower = _grower(settings, searched, problem, ranked)
         root = self.model.fit_problem(problem)
-        first = root.solution if searched is problem else searched.solve()
-        if not first.converged:
-            why = "; ".join(["the fit to everyone does not converge", *first.defects])
-            raise FitError(f"No tree can start: {why}.")
-        trees = grow(grower, grower.space.numbers(data), problem.rows, (first, root.solution))
-        linking.reject_unlinkable(settings, root, trees.leaves)
-        if self.check_leaves:
-            evidence.weigh(trees.leaves, self.rmsea, self.confidence)
-        sizes = np.array([trees.nodes[leaf.node].n for leaf in trees.leaves], float)
-        link = linking.link(settings, root, trees.leaves, sizes)
-        return GrownForest(
-            replace(settings, min_leaf=grower.min_leaf), root, grower.space, trees, link
+        refitter, everyone = Refitter.start(
+            root,
+            ranked,
+            parameters=self.parameters,
+            trim=self.trim,
+            small_sample=self.small_sample,
+            normal_theory=self.normal_theory,
+            name_drivers=self.explain_splits,
         )
+        measurement, space = Measurement(root), CovariateSpace.of(ranked)
+        links.check_anchors(settings, measurement)
+        min_leaf = self.min_leaf or max(150, 4 * len(root.theta))
+        grower = Grower(settings, refitter, space, min_leaf)
+        trees = grow(grower, space.numbers(data), problem.rows, everyone)
+        links.reject_unlinkable(settings, measurement, trees.leaves)
+        if self.check_leaves:
+            chance.weigh(trees.leaves, self.rmsea, self.confidence)
+        link = links.link(settings, measurement, trees)
+        return GrownForest(replace(settings, min_leaf=min_leaf), root, space, trees, link)
 
 
 @dataclass(frozen=True)
 class LVTree(LVForest):
     """One tree, which splits on the least stable of all covariates."""
+
+    is_single_tree: ClassVar[bool] = True
 
     _: KW_ONLY
     n_trees: int = 1
@@ -117,23 +123,3 @@ class LVTree(LVForest):
         """The paper's single tree: Bonferroni tests, and a WLS fit in every leaf, unchecked."""
         options = _PUBLISHED | {"check_leaves": False} | options
         return cls(model, covariates, **options)
-
-
-def _grower(
-    settings: Settings, searched: Problem, problem: Problem, ranked: RankedCovariates
-) -> Grower:
-    search, final = (
-        Fitter(p.layout, p.responses, p.estimator, p.penalty) for p in (searched, problem)
-    )
-    focus = Focus.of(search.layout, settings.parameters, problem.codebook.group_labels)
-    net_of_trait = settings.parameters == "items"
-    return Grower(
-        settings,
-        search,
-        search if searched is problem else final,
-        focus,
-        Drivers(search.layout, net_of_trait) if settings.explain_splits else None,
-        ranked,
-        CovariateSpace.of(ranked),
-        settings.min_leaf or max(150, 4 * problem.layout.n_free),
-    )

@@ -1,29 +1,30 @@
-"""A grown forest."""
+"""A grown forest: the face that users see of an `Ensemble` and the functions over it."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from forest.analysis import explaining, follow_up, summary
-from forest.averaging import ROOT, Ensemble, People
-from forest.records import Trees
-from forest.rules import CovariateSpace
-from forest.scale.linking import Link
+from forest.explaining import dependence, follow_up, tables
+from forest.reporting import summary
+from forest.scale.links import Link
+from forest.scoring import averaging
+from forest.scoring.ensemble import Ensemble
 from forest.settings import Settings
-from lvmodels.errors import ModelError
-from lvmodels.fit import Fit
-from lvmodels.scoring.calibration import score_frame
-from lvmodels.scoring.priors import Prior
+from forest.trees.records import Trees
+from forest.trees.rules import CovariateSpace
+from lvmodels import Fit, ModelError
+from lvmodels.partition import (
+    Prior,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from lvmodels.bayes.posterior import Posterior
+    from lvmodels import Posterior
 
 
 @dataclass(repr=False, eq=False)
@@ -49,14 +50,7 @@ class GrownForest:
     @cached_property
     def ensemble(self) -> Ensemble:
         """The leaves' models, on the forest's scale."""
-        return Ensemble(self.settings, self.root, self.trees, self.link)
-
-    def people(self, data: pd.DataFrame | None = None) -> tuple[People, pd.Index]:
-        """New or fitted rows, encoded for the trees."""
-        data = self.root.problem.data if data is None else data
-        codebook = self.root.problem.codebook
-        values = codebook.values(data)
-        return People(self.space.numbers(data), values, codebook.groups(data, values)), data.index
+        return Ensemble(self.settings, self.root, self.space, self.trees, self.link)
 
     def scores(
         self, data: pd.DataFrame | None = None, method: str | None = None, prior: Prior = "group"
@@ -79,91 +73,54 @@ class GrownForest:
         a subgroup that passed the checks, ``"fallback"`` for those scored from their other leaves
         and ``"none"`` without a score; and `n_subgroups`, the relevant subgroups they are in.
         """
-        people, index = self.people(data)
-        shared = self.ensemble.calibration(ROOT).shared_prior(prior)
-        scores, errors, counts = self.ensemble.average(
-            people, method or self.settings.method, shared
-        )
-        basis = np.select(
-            [counts > 0, ~np.isnan(scores).all(axis=1)], ["relevant", "fallback"], "none"
-        )
-        frame = score_frame(self.settings.model.factors, scores, errors, index)
-        return frame.assign(basis=basis, n_subgroups=counts)
+        return averaging.score_table(self.ensemble, data, method, prior)
 
     @cached_property
     def leaves(self) -> pd.DataFrame:
         """Every distinct leaf, with its `verdict` and the `detail` behind it."""
-        nodes = self.trees.nodes
-        table = pd.DataFrame(
-            {
-                "rule": self.space.describe(nodes[leaf.node].rule),
-                "n": nodes[leaf.node].n,
-                "rmsea": leaf.fit.test.rmsea if leaf.fit.test else np.nan,
-                "n_trees": len(leaf.trees),
-                "stability_pvalue": leaf.fit.pvalue,
-                "confidence": leaf.fit.confidence,
-                "verdict": leaf.fit.verdict,
-                "detail": leaf.fit.detail,
-            }
-            for leaf in self.trees.leaves
-        )
-        return table.rename_axis("leaf").sort_values(
-            ["n_trees", "n"], ascending=False, kind="stable"
-        )
+        return tables.leaves(self.ensemble)
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
         """The relevant leaves, most often found first, with each factor's mean and SD in them."""
-        table = self.leaves.query("verdict == 'relevant'").drop(columns=["verdict", "detail"])
-        own = [self.ensemble.distribution(leaf) for leaf in table.index]
-        for f, factor in enumerate(self.settings.model.factors):
-            table[f"{factor}_mean"] = np.array([normal.mean[f] for normal in own])
-            table[f"{factor}_sd"] = np.sqrt([normal.cov[f, f] for normal in own])
-        return table
+        return tables.subgroups(self.ensemble, self.leaves)
 
     @cached_property
     def splits(self) -> pd.DataFrame:
         """Every distinct split, with the items or trait moments that drive it."""
-        splits, describe = self.trees.splits, self.space.describe
-        nodes = [self.trees.nodes[split.node] for split in splits]
-        cuts, names = [split.cut for split in splits], self.space.names
-        columns = {
-            "node": [describe(node.rule) for node in nodes],
-            "covariate": [names[cut.left.covariate] for cut in cuts],
-            "left": [describe((cut.left,)) for cut in cuts],
-            "right": [describe((cut.right,)) for cut in cuts],
-            "n": [node.n for node in nodes],
-            "n_trees": [len(split.trees) for split in splits],
-            "pvalue": np.exp([cut.log_pvalue for cut in cuts]),
-            "gain": [cut.gain for cut in cuts],
-            "drivers": [", ".join(cut.drivers) for cut in cuts],
-        }
-        return pd.DataFrame(columns).rename_axis("split")
+        return tables.splits(self.ensemble)
 
     @cached_property
     def overview(self) -> pd.Series:
         """How many people were scored on each basis, and how far the prior moves their scores."""
-        return summary.overview(self)
+        return tables.overview(self.ensemble)
+
+    @property
+    def findings(self) -> tables.Findings:
+        """The tables that the summary and the report show."""
+        return tables.Findings(
+            self.ensemble, self.leaves, self.subgroups, self.importance, self.drivers, self.overview
+        )
 
     def summary(self) -> str:
         """What was done, who was scored how, why leaves were rejected, and the subgroups."""
-        return summary.summary(self)
+        return summary.summary(self.findings)
 
     def __repr__(self) -> str:
-        return f"<GrownForest of {summary.headline(self)}>"
+        return f"<GrownForest of {summary.headline(self.ensemble)}>"
 
     def _repr_html_(self) -> str:
-        from forest.report import forest_display
+        from forest.reporting.report import forest_display
 
-        return forest_display(self)
+        return forest_display(self.findings)
 
     def members(self, leaf: int, data: pd.DataFrame | None = None) -> pd.DataFrame:
         """The rows that meet the rule of a leaf, which is an index of `subgroups` or `leaves`."""
         if leaf not in self.leaves.index:
             raise ModelError(f"The leaves are numbered 0 to {len(self.leaves) - 1}, not {leaf!r}.")
         data = self.root.problem.data if data is None else data
-        found = dict(self.trees.members([leaf], self.space.numbers(data)))
-        return data.iloc[found.get(leaf, [])]
+        rows_of = dict(self.trees.members([leaf], self.space.numbers(data)))
+        return data.iloc[rows_of.get(leaf, [])]
 
     def sample(self, leaf: int, **options: Any) -> Posterior:
         """The posterior of the model in one subgroup, on its own scale; see `Model.sample`."""
@@ -179,74 +136,76 @@ class GrownForest:
 
         They count as conditioned on the covariates that at least half the trees split on.
         """
-        from forest.analysis.plausible import plausible_values
+        from forest.scoring.imputing import plausible_values
 
-        return plausible_values(self, n_draws, data, seed)
+        return plausible_values(
+            self.ensemble, self.importance["share_of_trees"], n_draws, data, seed
+        )
 
     @cached_property
     def importance(self) -> pd.DataFrame:
         """By covariate: its share of the splits' LM statistics beyond chance, and of the trees."""
-        return explaining.importance(self)
+        return tables.importance(self.ensemble)
 
     @cached_property
     def drivers(self) -> pd.DataFrame:
         """Covariates x items and trait moments: the share of the splits that each drives."""
-        return explaining.drivers(self)
+        return tables.drivers(self.ensemble)
 
     def partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> pd.DataFrame:
         """The mean parameters, over people and trees, if all had each value of a covariate."""
-        return explaining.partial_dependence(self, covariate, data)
+        return dependence.partial_dependence(self.ensemble, covariate, data)
 
     def coverage(self, data: pd.DataFrame | None = None) -> pd.Series:
         """The share of people in a relevant subgroup of the first 1, 2, ... trees."""
-        return explaining.coverage(self, data)
+        return tables.coverage(self.ensemble, data)
 
     def independence_tests(self, top: int | None = 20) -> pd.DataFrame:
         """dHSIC p-values of score against each covariate, within the `top` subgroups.
 
         They are unweighted and unadjusted, and NaN where a covariate is constant.
         """
-        return follow_up.independence_tests(self, top)
+        return follow_up.independence_tests(self.ensemble, self.subgroups.index[:top].tolist())
 
     def regressions(self) -> pd.DataFrame:
         """The single model's and the forest's scores, each regressed on one covariate at a time.
 
         A slope is per unit, per level of an ordinal covariate, or per year of a date.
         """
-        return follow_up.regressions(self)
+        return follow_up.regressions(self.ensemble)
 
     def plot_tree(self, number: int = 0) -> Figure:
         """Draw one tree, with what drives each split and each leaf's verdict."""
-        from forest.analysis import plots
+        from forest.reporting import plots
 
-        return plots.tree(self, number)
+        return plots.tree(self.ensemble, number)
 
     def plot_importance(self) -> Figure:
         """Draw `importance`."""
-        from forest.analysis import plots
+        from forest.reporting import plots
 
         return plots.importance(self.importance)
 
     def plot_coverage(self, data: pd.DataFrame | None = None) -> Figure:
         """Draw `coverage`."""
-        from forest.analysis import plots
+        from forest.reporting import plots
 
         return plots.coverage(self.coverage(data))
 
     def plot_partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> Figure:
         """Draw `partial_dependence`."""
-        from forest.analysis import plots
+        from forest.reporting import plots
 
-        return plots.partial_dependence(self, self.partial_dependence(covariate, data))
+        return plots.partial_dependence(self.ensemble, self.partial_dependence(covariate, data))
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the forest to a file that `LVForest.load` reads; without the rows unless asked."""
         from forest.saving import save_forest
 
-        save_forest(self, path, include_data)
+        save_forest(self.ensemble, self.overview, path, include_data)
 
     def report(self, path: str | Path) -> None:
         """Write a self-contained HTML report."""
-        from forest.report import write_report
+        from forest.reporting.report import write_report
 
-        write_report(self, path)
+        write_report(self.findings, path)

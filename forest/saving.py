@@ -1,67 +1,68 @@
 """A forest as a file: the fit to everyone, and tables of its distinct nodes, splits and leaves."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from forest.estimators import LVForest, LVTree
-from forest.grown import GrownForest
-from forest.records import Cut, Leaf, LeafFit, Node, Split, Trees
-from forest.rules import Condition, CovariateSpace, narrowed
-from forest.scale.linking import Link
+from forest.scale.links import Link
+from forest.scoring.ensemble import Ensemble
 from forest.settings import Settings
-from lvmodels.data.covariates import Covariate
-from lvmodels.errors import DataError
-from lvmodels.estimation.base import ChiSquare
-from lvmodels.io.saving.archive import Record, reading, writing
-from lvmodels.io.saving.fits import read_fit, write_fit
-from lvmodels.io.saving.problems import write_used_rows
-from lvmodels.io.saving.values import decode_labels, decode_numbers, encode_labels, encode_numbers
-from lvmodels.model import Model
+from forest.trees.records import Cut, Leaf, LeafFit, Node, Split, Trees
+from forest.trees.rules import Condition, CovariateSpace, narrowed
+from lvmodels import Model
+from lvmodels.partition import (
+    ChiSquare,
+    Covariate,
+    loading,
+    saving,
+)
+
+#: A JSON object, or a row of a table.
+type Record = dict[str, Any]
 
 _TEST_FIELDS = ("name", "unscaled", "df", "n", "n_groups", "scaling", "shift")
 
 
-def save_forest(grown: GrownForest, path: str | Path, include_data: bool = False) -> None:
+def save_forest(
+    ensemble: Ensemble, overview: pd.Series, path: str | Path, include_data: bool
+) -> None:
     """See `GrownForest.save`."""
-    trees, link = grown.trees, grown.link
+    trees, link = ensemble.trees, ensemble.link
     tables = {
         "nodes": map(_node_record, trees.nodes),
         "splits": map(_split_record, trees.splits),
         "leaves": map(_leaf_record, trees.leaves, link.shifts, link.scales, strict=True),
         "link": link.table.to_dict("records"),
     }
-    with writing(path, "forest") as archive:
-        write_fit(archive, grown.root)
-        archive["forest.json"] = {
-            "single_tree": isinstance(grown.settings, LVTree),
-            "settings": _settings_record(grown.settings),
-            "covariates": _covariate_records(grown.space),
-            "overview": encode_numbers(grown.overview),
+    rows_with = ensemble.space.names if include_data else None
+    with saving(path, "forest", ensemble.root, rows_with) as members:
+        members["forest.json"] = {
+            "single_tree": ensemble.settings.is_single_tree,
+            "settings": _settings_record(ensemble.settings),
+            "covariates": _covariate_records(ensemble.space, members.encode),
+            "overview": dict(zip(overview.index, members.encode(overview), strict=True)),
         }
         for name, records in tables.items():
-            archive[f"{name}.parquet"] = pa.Table.from_pylist(list(records))
-        if include_data:
-            write_used_rows(archive, grown.root.problem, grown.space.names)
+            members[f"{name}.parquet"] = records
 
 
-def load_forest(path: str | Path) -> GrownForest:
-    """See `LVForest.load`."""
-    with reading(path) as archive:
-        if archive.kind != "forest":
-            raise DataError(f"It holds a {archive.kind}, not a forest. Use lvmodels.load.")
-        saved, root = archive["forest.json"], read_fit(archive)
+def load_forest(
+    path: str | Path, *, forest: type[Settings], tree: type[Settings]
+) -> tuple[Ensemble, pd.Series]:
+    """The ensemble and its overview. Its settings are of the class `forest` or `tree`."""
+    with loading(path, "forest") as (root, members):
+        saved = members["forest.json"]
         nodes, splits, leaves, indicators = (
-            archive[f"{name}.parquet"].to_pylist() for name in ("nodes", "splits", "leaves", "link")
+            members[f"{name}.parquet"] for name in ("nodes", "splits", "leaves", "link")
         )
-        grown = GrownForest(
-            settings=_settings(saved, root.model),
+        ensemble = Ensemble(
+            settings=_settings(saved, root.model, tree if saved["single_tree"] else forest),
             root=root,
-            space=_space(saved["covariates"]),
+            space=_space(saved["covariates"], members.decode),
             trees=Trees(
                 nodes=_nodes(nodes),
                 splits=[_split(split) for split in splits],
@@ -73,8 +74,8 @@ def load_forest(path: str | Path) -> GrownForest:
                 table=pd.DataFrame(indicators),
             ),
         )
-        grown.overview = decode_numbers(saved["overview"])
-        return grown
+        overview = saved["overview"]
+        return ensemble, pd.Series(members.decode(overview.values()), list(overview), dtype=float)
 
 
 def _settings_record(settings: Settings) -> Record:
@@ -87,20 +88,20 @@ def _settings_record(settings: Settings) -> Record:
     return saved
 
 
-def _settings(saved: Record, model: Model) -> Settings:
+def _settings(saved: Record, model: Model, kind: type[Settings]) -> Settings:
     options = saved["settings"]
     if options["priors"]:
         options["priors"] = {name: tuple(prior) for name, prior in options["priors"].items()}
     names = [covariate["name"] for covariate in saved["covariates"]]
-    return (LVTree if saved["single_tree"] else LVForest)(model, names, **options)
+    return kind(model, names, **options)
 
 
-def _covariate_records(space: CovariateSpace) -> list[Record]:
+def _covariate_records(space: CovariateSpace, encode: Callable[[Any], list[Any]]) -> list[Record]:
     return [
         {
             "name": covariate.name,
             "kind": covariate.kind,
-            "labels": encode_labels(covariate.labels),
+            "labels": encode(covariate.labels),
             "typical": space.typical[c],
             "had_missing": space.had_missing[c],
         }
@@ -108,9 +109,9 @@ def _covariate_records(space: CovariateSpace) -> list[Record]:
     ]
 
 
-def _space(saved: list[Record]) -> CovariateSpace:
+def _space(saved: list[Record], decode: Callable[[Any], list[Any]]) -> CovariateSpace:
     return CovariateSpace(
-        covariates=[Covariate(c["name"], c["kind"], decode_labels(c["labels"])) for c in saved],
+        covariates=[Covariate(c["name"], c["kind"], decode(c["labels"])) for c in saved],
         typical=[covariate["typical"] for covariate in saved],
         had_missing=[covariate["had_missing"] for covariate in saved],
     )
@@ -144,10 +145,10 @@ def _node_record(node: Node) -> Record:
 def _nodes(saved: list[Record]) -> list[Node]:
     """A node's rule is its parent's and one more condition; parents come first."""
     nodes = [Node(rule=(), n=saved[0]["n"])]
-    for own in saved[1:]:
-        condition = _condition(own["condition"])
-        rule = narrowed(nodes[own["parent"]].rule, condition)
-        nodes.append(Node(rule=rule, n=own["n"], parent=own["parent"], condition=condition))
+    for record in saved[1:]:
+        condition = _condition(record["condition"])
+        rule = narrowed(nodes[record["parent"]].rule, condition)
+        nodes.append(Node(rule=rule, n=record["n"], parent=record["parent"], condition=condition))
     return nodes
 
 

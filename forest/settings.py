@@ -1,13 +1,12 @@
 """The settings of the one engine behind every tree and forest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
+from typing import ClassVar
 
-from lvmodels.errors import ModelError, require_choice, suggestion
-from lvmodels.estimation.penalty import ModePriors
-from lvmodels.model import Model
-from lvmodels.stability.focus import Parameters
+from lvmodels import Model, ModelError
+from lvmodels.errors import require_choice, suggestion
 
 _LEAST = {"n_trees": 1, "min_leaf": 10, "n_drawn": 1, "seed": 0}
 _INSTEAD_OF_A_COUNT = {"min_leaf": (None,), "n_drawn": (None, "auto"), "seed": (None,)}
@@ -73,6 +72,8 @@ class Settings:
         Whether to record which items or trait moments drive each split.
     """
 
+    is_single_tree: ClassVar[bool] = False
+
     model: Model
     covariates: Sequence[str]
     _: KW_ONLY
@@ -86,12 +87,12 @@ class Settings:
     subsample: float = 1.0
     alpha: float = 0.05
     bonferroni: bool = True
-    parameters: Parameters = "all"
+    parameters: str | Sequence[str] = "all"
     trim: float = 0.1
     small_sample: bool = True
     normal_theory: bool = False
     estimator: str | None = None
-    priors: ModePriors | None = None
+    priors: Mapping[str, tuple[float, float]] | None = None
     check_leaves: bool = True
     rmsea: float = 0.05
     confidence: float = 0.8

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class LVError(ValueError):
@@ -18,6 +19,14 @@ class DataError(LVError):
 
 class FitError(LVError):
     """The model could not be estimated on these data."""
+
+
+class ConvergenceError(FitError):
+    """A fit that did not converge was to be built on. `fit` is that fit, if it is at hand."""
+
+    def __init__(self, message: str, fit: Any = None) -> None:
+        super().__init__(message)
+        self.fit = fit
 
 
 class FitWarning(UserWarning):

@@ -4,59 +4,51 @@ An indicator is summarised by a loading and a location. Rescaling a leaf's facto
 (eta - shift) / scale turns them into `loading * scale` and `location - loading * shift`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import chdtrc
 
 from lvmodels.arrays import Floats, Mask
+from lvmodels.partition import Indicators
 
 _ROUNDS = 25
 _OUTLYING = 9.0  # the squared distance, in standard errors, at which an indicator's weight is 1/4
 
 
-class Indicators(NamedTuple):
-    """2 x leaves x indicators: loadings then locations, and variances (infinite if unknown)."""
-
-    values: Floats
-    variances: Floats
-
-
-def align(own: Indicators, weights: Floats, usable: Mask, robust: bool) -> tuple[Floats, Floats]:
+def align(leaves: Indicators, weights: Floats, usable: Mask, robust: bool) -> tuple[Floats, Floats]:
     """Each leaf's shift and scale to a consensus, which starts at the first one's values.
 
     Only `usable` indicators steer. If `robust`, one that differs between leaves in general loses
     weight everywhere, and one that is far out in a single leaf loses weight there.
     """
-    reference, precision = own.values[:, 0], usable / own.variances
-    shift, scale = _best_single_anchor(own, reference, precision)
+    reference, precision = leaves.values[:, 0], usable / leaves.variances
+    shift, scale = _best_single_anchor(leaves, reference, precision)
     consensus, spread = reference[:, None], np.zeros((2, 1, len(usable)))
     for _ in range(_ROUNDS):
-        residuals = _moved(own, shift, scale) - consensus
-        trust = 1 / (own.variances + spread)
+        residuals = _moved(leaves, shift, scale) - consensus
+        trust = 1 / (leaves.variances + spread)
         if robust:
             trust /= (1 + (residuals**2 * trust).sum(axis=0) / _OUTLYING) ** 2
         consensus = consensus + _average(residuals, trust * weights[:, None])
-        shift, scale = _least_squares(own, consensus, trust * usable, shift, scale)
+        shift, scale = _least_squares(leaves, consensus, trust * usable, shift, scale)
         if robust:
-            noise = np.where(np.isfinite(own.variances), own.variances, 0)
-            excess = (_moved(own, shift, scale) - consensus) ** 2 - noise
-            spread = _average(excess, weights[:, None] / own.variances).clip(0)
+            noise = np.where(np.isfinite(leaves.variances), leaves.variances, 0)
+            excess = (_moved(leaves, shift, scale) - consensus) ** 2 - noise
+            spread = _average(excess, weights[:, None] / leaves.variances).clip(0)
     return shift, scale
 
 
-def agreement_pvalues(own: Indicators, shift: Floats, scale: Floats, shares: Floats) -> Floats:
+def agreement_pvalues(leaves: Indicators, shift: Floats, scale: Floats, shares: Floats) -> Floats:
     """By indicator, a test that it is alike in the leaves of an average tree.
 
     `shares` is each leaf's share of the trees. One tree's leaves are independent samples.
     """
-    moved, weights = _moved(own, shift, scale), shares[:, None] / own.variances
+    moved, weights = _moved(leaves, shift, scale), shares[:, None] / leaves.variances
     statistics = ((moved - _average(moved, weights)) ** 2 * weights).sum(axis=(0, 1))
     return chdtrc(2 * np.maximum(shares @ (weights[0] > 0) - 1, 1), statistics)
 
 
-def _moved(own: Indicators, shift: Floats, scale: Floats) -> Floats:
-    loadings, locations = own.values
+def _moved(leaves: Indicators, shift: Floats, scale: Floats) -> Floats:
+    loadings, locations = leaves.values
     return np.array([loadings * scale[:, None], locations - loadings * shift[:, None]])
 
 
@@ -67,10 +59,10 @@ def _average(values: Floats, weights: Floats) -> Floats:
 
 
 def _least_squares(
-    own: Indicators, consensus: Floats, trust: Floats, shift: Floats, scale: Floats
+    leaves: Indicators, consensus: Floats, trust: Floats, shift: Floats, scale: Floats
 ) -> tuple[Floats, Floats]:
     """A leaf that nothing steers stays where it is."""
-    (loadings, locations), (by_loading, by_location) = own.values, trust
+    (loadings, locations), (by_loading, by_location) = leaves.values, trust
     # The ratio of weighted sums, unlike a regression, is not shrunk by noise in the loadings.
     reach = (by_loading * consensus[0] * loadings).sum(axis=1)
     scale = np.divide(
@@ -82,20 +74,20 @@ def _least_squares(
 
 
 def _best_single_anchor(
-    own: Indicators, reference: Floats, precision: Floats
+    leaves: Indicators, reference: Floats, precision: Floats
 ) -> tuple[Floats, Floats]:
     """Try each indicator as a leaf's only anchor, and keep the one that most others agree with."""
-    loadings, locations = own.values
+    loadings, locations = leaves.values
     n_leaves, n_indicators = loadings.shape
     shift, scale, least = np.zeros(n_leaves), np.ones(n_leaves), np.full(n_leaves, np.inf)
     for j in range(n_indicators):
         with np.errstate(all="ignore"):
-            own_shift = (locations[:, j] - reference[1, j]) / loadings[:, j]
-            own_scale = reference[0, j] / loadings[:, j]
-            gaps = _moved(own, own_shift, own_scale) - reference[:, None]
+            its_shift = (locations[:, j] - reference[1, j]) / loadings[:, j]
+            its_scale = reference[0, j] / loadings[:, j]
+            gaps = _moved(leaves, its_shift, its_scale) - reference[:, None]
             loss = np.log1p(gaps**2 * precision).sum(axis=(0, 2))
-        better = (loss < least) & (precision[0, :, j] > 0) & (own_scale != 0)
-        shift = np.where(better, own_shift, shift)
-        scale = np.where(better, own_scale, scale)
+        better = (loss < least) & (precision[0, :, j] > 0) & (its_scale != 0)
+        shift = np.where(better, its_shift, shift)
+        scale = np.where(better, its_scale, scale)
         least = np.where(better, loss, least)
     return shift, scale

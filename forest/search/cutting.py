@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forest.rules import Condition, CovariateSpace
+from forest.trees.rules import Condition, CovariateSpace
 from lvmodels.arrays import Floats, Mask
-from lvmodels.stability.process import Process
-from lvmodels.stability.scan import division_statistic
+from lvmodels.partition import (
+    Subsample,
+)
 
 _MOST_LEVELS_ENUMERATED = 10
 
@@ -23,41 +24,47 @@ class Sides(NamedTuple):
 
 
 def divide(
-    process: Process, space: CovariateSpace, c: int, cut_after: int, min_size: int
+    sample: Subsample, space: CovariateSpace, c: int, values: Floats, cut_after: int, min_size: int
 ) -> Sides | None:
-    """The best division along covariate c; None if none leaves both sides big enough."""
+    """The best division along covariate c, whose ranks stand for `values`.
+
+    None if none leaves both sides big enough.
+    """
     if space.covariates[c].kind == "nominal":
-        return _by_levels(process, space, c, min_size)
-    return _by_bound(process, space, c, cut_after)
+        return _by_levels(sample, space, c, values, min_size)
+    return _by_bound(sample, space, c, values, cut_after)
 
 
-def _by_levels(process: Process, space: CovariateSpace, c: int, min_size: int) -> Sides | None:
-    present, sizes, totals = process.level_totals(c)
+def _by_levels(
+    sample: Subsample, space: CovariateSpace, c: int, values: Floats, min_size: int
+) -> Sides | None:
+    present, sizes, totals = sample.level_totals(c)
     chosen = _best_partition(sizes, totals, min_size)
     if chosen is None:
         return None
-    level_of_rank = process.covariates.values[c].astype(int)
+    level_of_rank = values.astype(int)
     # Levels that this node lacks follow its larger side, so that new people have a leaf.
-    is_larger = 2 * sizes @ chosen >= len(process.rows)
+    is_larger = 2 * sizes @ chosen >= len(sample.rows)
     on_left = np.full(len(space.covariates[c].labels) + space.had_missing[c], is_larger)
     on_left[level_of_rank[present]] = chosen
     left, right = (
         Condition(c, levels=tuple(side.nonzero()[0].tolist())) for side in (on_left, ~on_left)
     )
-    return Sides(left, right, on_left[level_of_rank].take(process.ranks(c)))
+    return Sides(left, right, on_left[level_of_rank].take(sample.ranks(c)))
 
 
-def _by_bound(process: Process, space: CovariateSpace, c: int, cut_after: int) -> Sides:
-    ranks = process.ranks(c)
-    bound = _roundest(*process.covariates.values[c][cut_after : cut_after + 2].tolist())
+def _by_bound(
+    sample: Subsample, space: CovariateSpace, c: int, values: Floats, cut_after: int
+) -> Sides:
+    ranks = sample.ranks(c)
+    bound = _roundest(*values[cut_after : cut_after + 2].tolist())
     left, right = Condition(c, high=bound), Condition(c, low=bound)
     with_missing = ranks <= cut_after  # their rank is -1
     if not space.had_missing[c]:
         return Sides(left, right, with_missing)
     without = with_missing & (ranks >= 0)
     if (ranks < 0).any():
-        z = process.z
-        missing_go_left = division_statistic(z, with_missing) > division_statistic(z, without)
+        missing_go_left = sample.statistic(with_missing) > sample.statistic(without)
     else:
         missing_go_left = space.typical[c] <= bound
     if missing_go_left:

@@ -1,7 +1,7 @@
 """Growing all trees together, level by level, so that each distinct node is visited once."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,12 +10,14 @@ from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from forest.records import Leaf, LeafFit, Node, Split, Trees
-from forest.rules import Condition, Rule, narrowed
 from forest.search.drawing import luck
 from forest.search.nodes import Division, Grower, Outcome, Visit
+from forest.trees.records import Leaf, LeafFit, Node, Split, Trees
+from forest.trees.rules import Condition, Rule, narrowed
 from lvmodels.arrays import Floats, Ints
-from lvmodels.estimation.solve import Solution
+from lvmodels.partition import (
+    Subsample,
+)
 
 _ROWS_PER_TASK = 20_000  # below this, sending work to another process costs more than it saves
 _TASKS_PER_WORKER = 30
@@ -30,8 +32,8 @@ class _Pending:
     trees: list[Ints] = field(default_factory=list)
 
 
-def grow(grower: Grower, numbers: Floats, rows: Ints, root: tuple[Solution, Solution]) -> Trees:
-    """The trees on these rows. `numbers` is covariates x people; `root` holds the root's fits."""
+def grow(grower: Grower, numbers: Floats, rows: Ints, root: Callable[[], Subsample]) -> Trees:
+    """The trees on these rows. `numbers` is covariates x people; `root` gives their fit."""
     settings = grower.settings
     bar = tqdm(
         total=settings.n_trees * len(rows), desc="Growing", disable=not settings.progress,
@@ -56,7 +58,7 @@ def _outcomes(
     visits: Iterator[Visit],
     sizes: list[int],
     workers: Parallel,
-    root: tuple[Solution, Solution] | None,
+    root: Callable[[], Subsample] | None,
 ) -> Iterator[Outcome]:
     """In order. Workers get runs of visits with about equal numbers of rows."""
     yield grower.visit(next(visits), root)  # what this compiles, the workers load from the cache
@@ -82,7 +84,7 @@ class _Growth:
     def __init__(self, grower: Grower, numbers: Floats, rows: Ints, bar: tqdm) -> None:
         self.settings, self.numbers, self.bar, self.depth = grower.settings, numbers, bar, -1
         self.rng = np.random.default_rng(self.settings.seed)
-        self.found = Trees([Node((), len(rows))])
+        self.trees = Trees([Node((), len(rows))])
         self.node_of: dict[Rule, int] = {(): 0}
         self.ended: dict[int, list[Ints]] = {}
         self.fits: dict[int, LeafFit] = {}
@@ -102,8 +104,8 @@ class _Growth:
 
     def visit(self, pending: _Pending) -> Visit:
         trees = np.concatenate(pending.trees)
-        own_luck = luck(self.settings, len(trees), self.rng)
-        return Visit(trees, pending.rows, pending.search_rows, self.depth, own_luck)
+        their_luck = luck(self.settings, len(trees), self.rng)
+        return Visit(trees, pending.rows, pending.search_rows, self.depth, their_luck)
 
     def record(self, pending: _Pending, outcome: Outcome) -> None:
         for division in outcome.divisions:
@@ -117,11 +119,11 @@ class _Growth:
             self.bar.update(len(outcome.ended) * len(pending.rows))
 
     def finished(self) -> Trees:
-        self.found.leaves = [
+        self.trees.leaves = [
             Leaf(node, self.fits[node], np.sort(np.concatenate(trees)))
             for node, trees in sorted(self.ended.items())
         ]
-        return self.found
+        return self.trees
 
     def _split(self, parent: _Pending, division: Division) -> None:
         cut, children = division.cut, []
@@ -131,12 +133,12 @@ class _Growth:
                 rows = parent.rows[condition.holds(self.numbers[condition.covariate, parent.rows])]
             children.append(self._node(parent.node, condition, len(rows)))
             self._queue(children[-1], rows, search_rows, division.trees)
-        self.found.splits.append(
+        self.trees.splits.append(
             Split(parent.node, cut, (children[0], children[1]), division.trees)
         )
 
     def _node(self, parent: int, condition: Condition, n: int) -> int:
-        nodes = self.found.nodes
+        nodes = self.trees.nodes
         rule = narrowed(nodes[parent].rule, condition)
         if self.node_of.setdefault(rule, len(nodes)) == len(nodes):
             nodes.append(Node(rule, n, parent, condition))

@@ -3,57 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from forest.records import Cut, LeafFit
-from forest.rules import CovariateSpace
 from forest.search import cutting
 from forest.search.drawing import NO_WINNER, Draw
-from forest.search.drivers import Drivers
 from forest.settings import Settings
+from forest.trees.records import Cut, LeafFit
+from forest.trees.rules import CovariateSpace
+from lvmodels import FitError
 from lvmodels.arrays import Floats, Ints, Mask
-from lvmodels.data.covariates import RankedCovariates
-from lvmodels.data.responses import Responses
-from lvmodels.errors import FitError
-from lvmodels.estimation.penalty import Penalty
-from lvmodels.estimation.solve import Solution, rough_tolerance, solve
-from lvmodels.spec.layout import Layout
-from lvmodels.stability.focus import Focus
-from lvmodels.stability.process import Process
-from lvmodels.stability.scan import division_statistic
-
-_FINE = 1e-3  # a relevant leaf's estimates are within 0.05 standard errors of the maximum
-_MOST_STEPS = 40
-
-
-@dataclass(frozen=True)
-class Fitter:
-    """A model and an estimator, to be fitted to any of the rows."""
-
-    layout: Layout
-    responses: Responses
-    estimator: str
-    penalty: Penalty | None
-
-    def roughly(self, rows: Ints) -> Solution:
-        """A fit that is good enough to test and split on."""
-        return self._fit(rows, None, rough_tolerance(self.layout))
-
-    def finely(self, rows: Ints, start: Floats | None = None) -> Solution:
-        """A fit that is good enough to report."""
-        return self._fit(rows, start, _FINE)
-
-    def _fit(self, rows: Ints, start: Floats | None, tolerance: float) -> Solution:
-        responses = self.responses.take(rows)
-        solution = solve(
-            self.layout, responses, self.estimator, self.penalty, start, tolerance, _MOST_STEPS
-        )
-        if not solution.converged:
-            raise FitError("; ".join(["no convergence", *solution.defects]))
-        return solution
+from lvmodels.partition import (
+    Refitter,
+    Subsample,
+)
 
 
 class Visit(NamedTuple):
@@ -87,59 +51,45 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Grower:
-    """All that a worker needs. Trees split on `search`'s fits, and leaves keep `final`'s."""
+    """All that a worker needs."""
 
     settings: Settings
-    search: Fitter
-    final: Fitter
-    focus: Focus
-    drivers: Drivers | None
-    ranked: RankedCovariates
+    refitter: Refitter
     space: CovariateSpace
     min_leaf: int
 
-    def visit(self, visit: Visit, known: tuple[Solution, Solution] | None = None) -> Outcome:
-        """`known` holds the search and final fits on `rows`, if they were made before."""
+    def visit(self, visit: Visit, fitted: Callable[[], Subsample] | None = None) -> Outcome:
+        """`fitted` gives the subsample of all the visit's `rows`, if they were fitted before."""
         is_whole = len(visit.search_rows) == len(visit.rows)
-        known = known if is_whole else None
         try:
-            solution = known[0] if known else self.search.roughly(visit.search_rows)
-            node = _Node(self, visit.search_rows, solution)
+            sample = fitted() if fitted and is_whole else self.refitter.on(visit.search_rows)
+            node = _Node(self, sample)
             divisions, ended = node.divide(visit)
             is_leaf = is_whole and (len(ended) or not len(visit.trees))
-            leaf = node.check(known[1] if known else None) if is_leaf else None
-            return Outcome(divisions, ended, leaf)
+            return Outcome(divisions, ended, node.check() if is_leaf else None)
         except (FitError, np.linalg.LinAlgError) as error:
             return Outcome([], visit.trees, LeafFit("failed", str(error)) if is_whole else None)
 
 
 class _Node:
-    def __init__(self, grower: Grower, rows: Ints, solution: Solution) -> None:
-        self.grower, self.settings = grower, grower.settings
-        self.rows, self.solution = rows, solution
-        self.process = Process(
-            solution,
-            grower.focus,
-            grower.ranked,
-            rows,
-            self.settings.trim,
-            self.settings.small_sample,
-        )
+    def __init__(self, grower: Grower, sample: Subsample) -> None:
+        self.grower, self.settings, self.sample = grower, grower.settings, sample
 
     def divide(self, visit: Visit) -> tuple[list[Division], Ints]:
         """Each tree's division, and the trees that found none."""
         trees, min_size = visit.trees, math.ceil(self.grower.min_leaf * self.settings.subsample)
-        if not len(trees) or len(self.rows) < 2 * min_size:
+        if not len(trees) or len(self.sample.rows) < 2 * min_size:
             return [], trees
         draw, space = Draw(self.settings, visit.depth, visit.luck), self.grower.space
-        log_p, cut_after = self.process.quick_tests(draw.to_test(), min_size)
+        log_p, cut_after = self.sample.tests(draw.to_test(), min_size)
         log_level = self._log_level(draw.n_tests(log_p))
+        values = self.grower.refitter.covariates.values
         sides: dict[int, cutting.Sides | None] = {}
         while True:
             winners = draw.winners(log_p, log_level)
             chosen = sorted(set(winners.tolist()) - {NO_WINNER})
             for c in set(chosen) - set(sides):
-                sides[c] = cutting.divide(self.process, space, c, cut_after[c], min_size)
+                sides[c] = cutting.divide(self.sample, space, c, values[c], cut_after[c], min_size)
             if not (too_uneven := [c for c in chosen if sides[c] is None]):
                 break
             log_p[too_uneven] = np.inf  # their trees choose again
@@ -150,39 +100,31 @@ class _Node:
         ]
         return divisions, trees[winners == NO_WINNER]
 
-    def check(self, known: Solution | None) -> LeafFit:
+    def check(self) -> LeafFit:
         """Stability along every covariate, then fit; no more than the settings will use."""
         settings = self.settings
         leaf = self._stability() if settings.check_leaves else LeafFit("relevant")
         if leaf.verdict != "relevant" and not settings.fallback:
             return leaf
         try:
-            solution = known or self._final_fit(is_candidate=leaf.verdict == "relevant")
-            if solution.defects or not solution.converged:
-                return replace(leaf, verdict="inadmissible", detail="; ".join(solution.defects))
-            test = solution.test if leaf.verdict == "relevant" else None
+            estimates = self.sample.estimates(to_report=leaf.verdict == "relevant")
         except (FitError, np.linalg.LinAlgError) as error:
             return replace(leaf, verdict="failed", detail=str(error))
+        if not estimates.admissible:
+            return replace(leaf, verdict="inadmissible", detail="; ".join(estimates.defects))
+        test = estimates.test
         if test and settings.check_leaves and not test.rmsea <= settings.rmsea:
             untested = replace(leaf, verdict="untested", detail="no degrees of freedom")
             leaf = replace(leaf, verdict="misfit") if test.df > 0 else untested
-        responses = solution.estimator.responses
-        answers = np.eye(responses.n_groups)[responses.group].T @ responses.observed
-        return replace(leaf, theta=solution.point.theta, answers=answers, test=test)
-
-    def _final_fit(self, is_candidate: bool) -> Solution:
-        final = self.grower.final
-        if final is not self.grower.search:
-            return final.finely(self.rows)
-        return final.finely(self.rows, self.solution.point.theta) if is_candidate else self.solution
+        return replace(leaf, theta=estimates.theta, answers=estimates.answers, test=test)
 
     def _stability(self) -> LeafFit:
-        if not self.process.is_testable:
+        if not self.sample.is_testable:
             return LeafFit("untested", "too few people for so many parameters")
         # The leaf's own test tries every usual cut, not just those that would leave two leaves.
         everything = np.arange(len(self.settings.covariates))
         enough = self._log_level(len(everything))
-        log_p, _ = self.process.quick_tests(everything, enough=enough)
+        log_p, _ = self.sample.tests(everything, enough=enough)
         worst = int(np.fmin(log_p, np.inf).argmin())
         if math.isnan(log_p[worst]):
             return LeafFit("relevant", pvalue=1.0)  # every covariate is constant here
@@ -196,12 +138,7 @@ class _Node:
         return math.log(self.settings.alpha / (max(n_tests, 1) if self.settings.bonferroni else 1))
 
     def _division(self, sides: cutting.Sides, log_p: float, trees: Ints) -> Division:
-        z, (left, right, goes_left) = self.process.z, sides
-        gain = max(division_statistic(z, goes_left) - z.shape[1], 0.0)
-        names = self._explain(goes_left) if self._explain else ()
-        return Division(Cut(left, right, float(log_p), gain, names), trees, goes_left)
-
-    @cached_property
-    def _explain(self) -> Callable[[Mask], tuple[str, ...]] | None:
-        drivers = self.grower.drivers
-        return drivers.at(self.solution) if drivers else None
+        left, right, goes_left = sides
+        gain = max(self.sample.statistic(goes_left) - self.sample.df, 0.0)
+        cut = Cut(left, right, float(log_p), gain, self.sample.drivers(goes_left))
+        return Division(cut, trees, goes_left)

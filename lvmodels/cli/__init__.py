@@ -3,6 +3,6 @@
 Nothing here imports NumPy or pandas until a command runs, so that `--help` is instant.
 """
 
-from lvmodels.cli.application import app, main
+import lazy_loader
 
-__all__ = ["app", "main"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,17 +11,18 @@ from io import TextIOWrapper
 
 from cyclopts import App
 
-from lvmodels.errors import LVError
+from lvmodels.errors import ConvergenceError, LVError
 
 COMMANDS = {
-    "forest.commands.growing:demo": "Grow a forest on the bundled bfi survey.",
-    "forest.commands.growing:forest": "Find subgroups in a survey and score people in them.",
+    "forest.commands:demo": "Grow a forest on the bundled bfi survey.",
+    "forest.commands:forest": "Find subgroups in a survey and score people in them.",
     "lvmodels.cli.fitting:fit": "Fit one model to a survey and score people.",
-    "forest.commands.scoring:score": "Score a new file with a saved fit, posterior or forest.",
+    "forest.commands:score": "Score a new file with a saved fit, posterior or forest.",
     "simulations.commands:simulate": "Rerun a simulation study of the two papers.",
     "simulations.checks.command:check": "Measure a statistical claim of the manual.",
     "simulations.benchmarks.command:benchmark": "Time us beside installed peers.",
 }
+_NOT_CONVERGED = 3
 _FLAGS = {
     "missing": "--missing CODE",
     "order": "--order LOW,...,HIGH",
@@ -64,6 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # as in `lvmodels demo | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
+    except ConvergenceError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(_NOT_CONVERGED)
     except (LVError, OSError) as error:
         sys.exit(f"Error: {error}{_spellings(str(error))}")
     except MemoryError:
@@ -82,12 +86,12 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def _spellings(message: str) -> str:
     """The library's messages name Python's arguments; say what they are called here."""
-    found = [
+    spelled = [
         f"{name} is {flag}"
         for name, flag in _FLAGS.items()
         if _mentions(message, name) and flag.split()[0] not in message
     ]
-    return f"\nOn the command line, {' and '.join(found)}." if found else ""
+    return f"\nOn the command line, {' and '.join(spelled)}." if spelled else ""
 
 
 def _mentions(message: str, argument: str) -> bool:

@@ -1,11 +1,13 @@
 """`lvmodels fit`."""
 
+from lvmodels.cli.notices import compile_notice
 from lvmodels.cli.options import DEFAULT_SCORING, ModelOptions, ScoreOptions
-from lvmodels.cli.outputs import IncludeData, Out, Outputs, Survey, remember
+from lvmodels.cli.outputs import IncludeData, Out, Outputs, Survey
 from lvmodels.cli.reading import DEFAULT_READING, FileOptions
 from lvmodels.errors import FitError
 
 
+@compile_notice()
 def fit(
     file: Survey,
     /,
@@ -17,26 +19,25 @@ def fit(
     reading: FileOptions = DEFAULT_READING,
 ) -> None:
     """Fit one model to a survey and score people."""
-    from lvmodels.cli.compiling import compile_notice
-    from lvmodels.cli.spreadsheets import write_scores, write_table
     from lvmodels.reporting.fit_report import write_fit_report
 
     names = ["scores.csv", "parameters.csv", "report.html", "fit.lvm"]
     outputs = Outputs(out, names, [file, *modelling.files])
     model, data, how = modelling.build(), reading.read(file), scoring.of_fit
-    with compile_notice():
-        fitted = model.fit(data, **modelling.estimation)
-        try:
-            scores = fitted.scores(**how)
-        except FitError:
-            print(fitted.summary())  # the estimates show what is wrong
-            raise
-        prior = "group" if scoring.within_group else how["prior"]
-        summary = fitted.summary(how["method"], prior)
-        with outputs.drafts() as draft:
-            write_scores(scores, data, reading.id, draft["scores.csv"])
-            write_table(fitted.parameters, draft["parameters.csv"])
-            write_fit_report(fitted, draft["report.html"], how["method"], prior)
-            fitted.save(draft["fit.lvm"], include_data)
-            remember(draft["fit.lvm"], reading, scoring.after(ScoreOptions(prior="pooled")))
+    fitted, unscored = model.fit(data, **modelling.estimation), None
+    try:
+        scores = fitted.scores(**how)
+    except FitError as error:  # the estimates are still written, as they show what is wrong
+        scores, unscored = data[[]].reindex(columns=list(model.factors)), error
+    prior = "group" if scoring.within_group else how["prior"]
+    summary = fitted.summary(how["method"], prior)
+    with outputs.drafts() as drafts:
+        drafts.scores(scores, data, reading.id)
+        drafts.table("parameters.csv", fitted.parameters)
+        write_fit_report(fitted, drafts["report.html"], how["method"], prior)
+        fitted.save(drafts["fit.lvm"], include_data)
+        drafts.remember("fit.lvm", reading, scoring.after(ScoreOptions(prior="pooled")))
     print(f"{summary}\n\n{outputs}")
+    outputs.require_convergence(fitted)
+    if unscored:
+        raise unscored

@@ -5,14 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+import lvmodels as lv
 from lvmodels.cli.options import ScoreOptions
 from lvmodels.cli.reading import MEANINGS, FileOptions
-from lvmodels.errors import DataError
+from lvmodels.errors import ConvergenceError, DataError
 from lvmodels.io.saving.atomic import check_replaceable, replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Out = Annotated[Path, Parameter(help="The folder for the results. Earlier ones are replaced.")]
 IncludeData = Annotated[
@@ -27,6 +31,30 @@ Survey = Annotated[
     Path, Parameter(help="A CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, a row per person.")
 ]
 _COMMAND = "command.json"
+
+
+class Drafts(dict[str, Path]):
+    """Where to write each file, by its final name."""
+
+    def table(self, name: str, table: pd.DataFrame) -> None:
+        """Write a CSV file."""
+        from lvmodels.cli.spreadsheets import write_table
+
+        write_table(table, self[name])
+
+    def scores(self, scores: pd.DataFrame, data: pd.DataFrame, id: str | None) -> None:
+        """Write scores.csv."""
+        from lvmodels.cli.spreadsheets import write_scores
+
+        write_scores(scores, data, id, self["scores.csv"])
+
+    def remember(self, name: str, reading: FileOptions, scoring: ScoreOptions) -> None:
+        """Add to a saved file what `lvmodels score` needs to treat a new file like this one."""
+        from lvmodels.io.saving.archive import extending
+
+        with extending(self[name]) as archive:
+            meanings = {option: getattr(reading, option) for option in MEANINGS}
+            archive[_COMMAND] = {"reading": meanings, "scoring": asdict(scoring)}
 
 
 @dataclass(frozen=True)
@@ -51,27 +79,40 @@ class Outputs:
             check_replaceable(path)
 
     @contextmanager
-    def drafts(self) -> Iterator[dict[str, Path]]:
+    def drafts(self) -> Iterator[Drafts]:
         """A draft of each file. None replaces an earlier file until all are written."""
         self.folder.expanduser().mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            yield {name: stack.enter_context(replacing(self.folder / name)) for name in self.names}
+            yield Drafts(
+                {name: stack.enter_context(replacing(self.folder / name)) for name in self.names}
+            )
+
+    def require_convergence(self, result: lv.Fit | lv.Posterior) -> None:
+        """End a command whose files are written with an error, if they cannot be relied on."""
+        if not result.converged:
+            raise ConvergenceError(
+                f"{result.status} Use what is in {self.folder} only to find out why."
+            )
+
+    @contextmanager
+    def keeping_a_failed_fit(self) -> Iterator[None]:
+        """If the block stops at a fit that did not converge, write that fit's tables instead."""
+        try:
+            yield
+        except ConvergenceError as error:
+            instead = Outputs(self.folder, ["failed-fit.csv", "failed-fit.html"], self.inputs)
+            with instead.drafts() as drafts:
+                drafts.table("failed-fit.csv", error.fit.parameters)
+                error.fit.report(drafts["failed-fit.html"])
+            print(f"{error.fit.summary()}\n\n{instead}")
+            raise
 
     def __str__(self) -> str:
         return f"Wrote {', '.join(self.names)} to {self.folder}"
 
 
-def remember(draft: Path, reading: FileOptions, scoring: ScoreOptions) -> None:
-    """Add to a saved file what `lvmodels score` needs to treat a new file like this one."""
-    from lvmodels.io.saving.archive import extending
-
-    with extending(draft) as archive:
-        meanings = {name: getattr(reading, name) for name in MEANINGS}
-        archive[_COMMAND] = {"reading": meanings, "scoring": asdict(scoring)}
-
-
 def recall(saved: Path) -> tuple[str, dict[str, Any], ScoreOptions]:
-    """A saved file's kind, and what `remember` added to it."""
+    """A saved file's kind, and what `Drafts.remember` added to it."""
     from lvmodels.io.saving.archive import reading
 
     with reading(saved) as archive:

@@ -12,7 +12,7 @@ import pyreadstat
 
 import lvmodels as lv
 from forest import LVForest
-from forest.scale import linking
+from forest.scale import links
 from simulations.benchmarks.scale import planted
 from simulations.benchmarks.timing import best_time
 
@@ -42,7 +42,6 @@ def _features(forest: LVForest, data: pd.DataFrame, folder: Path) -> dict[str, C
     grown, by_group = forest.fit(data), model.replace(group=covariates[0])
     fit, groups = grown.root, by_group.fit(data)
     grown.save(folder / "saved.lvm")
-    sizes = grown.leaves["n"].sort_index().to_numpy(float)
     posterior = cache(
         lambda: model.sample(data.head(_MOST_SAMPLED), seed=1, chains=2, progress=False)
     )
@@ -60,7 +59,7 @@ def _features(forest: LVForest, data: pd.DataFrame, folder: Path) -> dict[str, C
         "Consistency analysis": groups.consistency,
         "Simulating data": lambda: fit.simulate(len(data), 1),
         "Growing a forest": lambda: forest.fit(data),
-        "Alignment": lambda: linking.link(grown.settings, fit, grown.trees.leaves, sizes),
+        "Alignment": lambda: links.link(grown.settings, grown.ensemble.measurement, grown.trees),
         "Forest scores": grown.scores,
         "Forest plausible values": lambda: grown.plausible_values(5, seed=1),
         "Importance": lambda: replace(grown).importance,

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pandas as pd
 
 from forest import GrownForest, marker_delta_scores
-from forest.averaging import Ensemble
+from forest.scoring.ensemble import Ensemble
 from lvmodels import Calibration, Fit
 
 
@@ -24,7 +24,7 @@ def fit_scores(fit: Fit) -> pd.DataFrame:
 def forest_scores(grown: GrownForest) -> pd.DataFrame:
     """A forest's scores, with the mean counted twice in every leaf."""
     old = copy(grown)
-    old.ensemble = _OldEnsemble(grown.settings, grown.root, grown.trees, grown.link)
+    old.ensemble = _OldEnsemble(grown.settings, grown.root, grown.space, grown.trees, grown.link)
     return old.scores()
 
 

@@ -74,7 +74,7 @@ SAVINGS = {
 
 @pytest.mark.parametrize("name", SAVINGS)
 def test_each_saving_of_a_survey_gives_the_clean_scores(run, survey, model, name, monkeypatch):
-    monkeypatch.setattr("forest.report._plots", lambda *_: {})  # they would take most of the time
+    monkeypatch.setattr("forest.reporting.report._plots", lambda *_: {})  # they are slow
     save, options = SAVINGS[name]
     save(survey, name)
     run("forest", name, *FOREST, "--id", "person", *options)
@@ -264,7 +264,7 @@ sys.exit(", ".join({"numpy", "pandas", "numba", "jinja2"} & set(sys.modules)) or
 def test_compiling_is_announced_only_when_the_cache_lacks_a_function(tmp_path):
     (tmp_path / "script.py").write_text("""
 from lvmodels.arrays import kernel
-from lvmodels.cli.compiling import compile_notice
+from lvmodels.cli.notices import compile_notice
 @kernel
 def double(x):
     return 2 * x

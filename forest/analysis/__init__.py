@@ -1,1 +1,0 @@
-"""What a grown forest shows: tables, tests, plots and its summary."""

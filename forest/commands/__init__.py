@@ -1,1 +1,0 @@
-"""The commands that know of forests. Heavy imports wait until one runs."""

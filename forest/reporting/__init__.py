@@ -1,0 +1,1 @@
+"""A forest for people to read: its summary, plots and report."""

@@ -1,0 +1,1 @@
+"""Scores and plausible values from the leaves that people fall in."""

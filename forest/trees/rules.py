@@ -1,0 +1,171 @@
+"""Subgroups as conditions on covariates, one per covariate however often a tree split on it."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lvmodels import DataError
+from lvmodels.arrays import Floats, Mask
+from lvmodels.partition import (
+    Covariate,
+    RankedCovariates,
+)
+
+
+class Condition(NamedTuple):
+    """`low < number <= high`, or one of `levels` if nominal; `missing` admits the missing too."""
+
+    covariate: int
+    low: float = -np.inf
+    high: float = np.inf
+    missing: bool = False
+    levels: tuple[int, ...] | None = None
+
+    def holds(self, numbers: Floats) -> Mask:
+        """Which of the covariate's numbers meet it."""
+        if self.levels is not None:
+            return np.isin(numbers.astype(np.intp), self.levels, kind="table")
+        inside = (numbers > self.low) & (numbers <= self.high)
+        return inside | np.isnan(numbers) if self.missing else inside
+
+    def within(self, other: Condition) -> Condition:
+        """Both conditions on one covariate, as one."""
+        if self.levels is not None and other.levels is not None:
+            return self._replace(levels=tuple(sorted({*self.levels} & {*other.levels})))
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Condition(self.covariate, low, high, self.missing and other.missing)
+
+
+#: Conditions in covariate order, so that every path to one subgroup gives one rule.
+type Rule = tuple[Condition, ...]
+
+
+def narrowed(rule: Rule, condition: Condition) -> Rule:
+    """The rule with one more condition."""
+    by_covariate = {part.covariate: part for part in rule}
+    earlier = by_covariate.get(condition.covariate)
+    by_covariate[condition.covariate] = condition.within(earlier) if earlier else condition
+    return tuple(by_covariate[c] for c in sorted(by_covariate))
+
+
+@dataclass(frozen=True)
+class CovariateSpace:
+    """The covariates that rules speak of, and what growing saw of them.
+
+    A value that growing never saw (a new level, or a gap in a covariate that had none) is taken
+    as the covariate's `typical` one: its median, or its most frequent level.
+    """
+
+    covariates: Sequence[Covariate]
+    typical: Sequence[float]
+    had_missing: Sequence[bool]
+
+    @classmethod
+    def of(cls, ranked: RankedCovariates) -> CovariateSpace:
+        """Describe the covariates of the data that a forest grows on."""
+        typical, had_missing = [], []
+        columns = zip(ranked.covariates, ranked.ranks, ranked.values, strict=True)
+        for covariate, ranks, values in columns:
+            counts = np.bincount(ranks[ranks >= 0], minlength=1)
+            if covariate.kind == "nominal":
+                rank = counts.argmax()
+                had_missing.append(len(covariate.labels) in values)
+            else:
+                rank = np.searchsorted(counts.cumsum(), counts.sum() / 2)
+                had_missing.append(bool((ranks < 0).any()))
+            typical.append(float(values[rank]) if len(values) else 0.0)
+        return cls(ranked.covariates, typical, had_missing)
+
+    @property
+    def names(self) -> list[str]:
+        """The covariates' columns."""
+        return [covariate.name for covariate in self.covariates]
+
+    def numbers(self, data: pd.DataFrame) -> Floats:
+        """Covariates x people, as conditions read them."""
+        numbers = np.array([covariate.numbers(data) for covariate in self.covariates])
+        for c, (covariate, row) in enumerate(zip(self.covariates, numbers, strict=True)):
+            _object_to_new_levels(covariate, data[covariate.name], row)
+            nominal = covariate.kind == "nominal"
+            if nominal and not self.had_missing[c]:
+                row[row == len(covariate.labels)] = np.nan
+            if nominal or not self.had_missing[c]:
+                row[np.isnan(row)] = self.typical[c]
+        return numbers
+
+    def describe(self, rule: Rule) -> str:
+        """A rule in words."""
+        words = self._words
+        for condition in rule:
+            if condition not in words:
+                in_words = self._range if condition.levels is None else self._levels
+                words[condition] = in_words(condition)
+        return " and ".join(words[condition] for condition in rule) or "everyone"
+
+    def label(self, c: int, number: float) -> object:
+        """One of covariate c's numbers, as the user's data hold it."""
+        covariate = self.covariates[c]
+        if covariate.kind == "date":
+            return str(pd.Timestamp(number, unit="s")).removesuffix(" 00:00:00")
+        if covariate.kind == "numeric":
+            return _plain(number)
+        return (*covariate.labels, "missing")[int(number)]
+
+    @cached_property
+    def _words(self) -> dict[Condition, str]:
+        """The conditions described so far, which a large forest repeats in many rules."""
+        return {}
+
+    def _levels(self, condition: Condition) -> str:
+        c, covariate = condition.covariate, self.covariates[condition.covariate]
+        inside = condition.levels or ()
+        every_level = range(len(covariate.labels) + self.had_missing[c])
+        outside = [level for level in every_level if level not in inside]
+        negated = len(inside) > max(4, len(outside))
+        labels = [str(self.label(c, level)) for level in (outside if negated else inside)]
+        if len(labels) == 1:
+            return f"{covariate.name} {'!=' if negated else '='} {labels[0]}"
+        return f"{covariate.name} {'not in' if negated else 'in'} {{{', '.join(labels)}}}"
+
+    def _range(self, condition: Condition) -> str:
+        c, low, high = condition.covariate, condition.low, condition.high
+        covariate = self.covariates[c]
+        known = covariate.labels if covariate.kind == "numeric" else range(len(covariate.labels))
+        inside = [number for number in known if low < number <= high]
+        if len(inside) == 1:
+            text = f"{covariate.name} = {self.label(c, inside[0])}"
+        elif np.isinf(low):
+            text = f"{covariate.name} <= {self.label(c, high)}"
+        elif np.isinf(high):
+            text = f"{covariate.name} > {self.label(c, low)}"
+        else:
+            text = f"{self.label(c, low)} < {covariate.name} <= {self.label(c, high)}"
+        return f"({text} or missing)" if condition.missing else text
+
+
+def _object_to_new_levels(covariate: Covariate, given: pd.Series, numbers: Floats) -> None:
+    """A file that codes a covariate differently would put everyone in the wrong subgroups."""
+    if not covariate.labels:
+        return
+    known = np.isin(numbers, covariate.labels) if covariate.kind == "numeric" else numbers >= 0
+    unknown = given.notna() & ~known
+    if not unknown.any():
+        return
+    message = (
+        f"Covariate {covariate.name!r} has a level that the forest never saw, such as "
+        f"{_plain(given[unknown].iloc[0])!r}, in {unknown.sum():,} row(s)."
+    )
+    if unknown.sum() == given.count() and given.nunique() >= max(len(covariate.labels), 2):
+        raise DataError(f"{message} Code it as {list(covariate.labels)}.")
+    warnings.warn(f"{message} Their subgroups are a guess.", stacklevel=5)
+
+
+def _plain(value: object) -> object:
+    """3 rather than np.float64(3.0)."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,13 @@
+from .application import app as app
+from .application import main as main
+from .notices import compile_notice as compile_notice
+from .options import SEVERAL as SEVERAL
+from .options import ModelOptions as ModelOptions
+from .options import ScoreOptions as ScoreOptions
+from .outputs import IncludeData as IncludeData
+from .outputs import Out as Out
+from .outputs import Outputs as Outputs
+from .outputs import Survey as Survey
+from .reading import FileOptions as FileOptions
+from .rescoring import Rescoring as Rescoring
+from .words import listed as listed

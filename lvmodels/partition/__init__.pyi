@@ -1,0 +1,13 @@
+from .indicators import Indicators as Indicators
+from .measurement import Measurement as Measurement
+from .measurement import Normal as Normal
+from .measurement import Prior as Prior
+from .painting import style as style
+from .presenting import Presenter as Presenter
+from .refitting import ChiSquare as ChiSquare
+from .refitting import Covariate as Covariate
+from .refitting import RankedCovariates as RankedCovariates
+from .refitting import Refitter as Refitter
+from .refitting import Subsample as Subsample
+from .storing import loading as loading
+from .storing import saving as saving
