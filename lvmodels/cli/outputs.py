@@ -87,12 +87,10 @@ class Outputs:
                 {name: stack.enter_context(replacing(self.folder / name)) for name in self.names}
             )
 
-    def require_convergence(self, result: lv.Fit | lv.Posterior) -> None:
+    def require_convergence(self, fit: lv.Fit) -> None:
         """End a command whose files are written with an error, if they cannot be relied on."""
-        if not result.converged:
-            raise ConvergenceError(
-                f"{result.status} Use what is in {self.folder} only to find out why."
-            )
+        if not fit.converged:
+            raise ConvergenceError(f"{fit.status} Use the files only to find out why.")
 
     @contextmanager
     def keeping_a_failed_fit(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """The work of `lvmodels score`, whose command lies with the forests that it also reads."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import lvmodels as lv
 from lvmodels.cli.options import ScoreOptions
 from lvmodels.cli.outputs import Outputs, recall
 from lvmodels.cli.reading import FileOptions
-from lvmodels.errors import ModelError
+from lvmodels.errors import FitWarning, ModelError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +60,10 @@ class Rescoring:
         ]:
             facts["Saved options"] = " ".join(again)
         print(f"{aligned(pd.Series(facts))}\n\n{self._outputs}")
-        self._outputs.require_convergence(result)
+        if isinstance(result, lv.Fit):
+            self._outputs.require_convergence(result)
+        elif not result.converged:  # a matter of degree, which whoever saved the draws has judged
+            warnings.warn(result.status, FitWarning, stacklevel=2)
 
     def _posterior_scores(self, post: lv.Posterior, how: dict[str, Any]) -> pd.DataFrame:
         import pandas as pd
