@@ -15,6 +15,7 @@ from lvmodels.errors import ModelError
 from lvmodels.estimation.solve import Solution, revisit
 from lvmodels.inference import tables
 from lvmodels.inference.irt_parameters import irt_parameters
+from lvmodels.inference.parameters import parameter_estimates
 from lvmodels.problem import Problem
 from lvmodels.reporting import summary
 from lvmodels.scoring import simulate
@@ -100,8 +101,15 @@ class Fit:
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
-        """The parameter table: lhs, op, rhs, group, label, free, est, se and std."""
-        return tables.parameters(self.problem, self.calibration.groups, self.covariance.to_numpy())
+        """A row per parameter and group, and per definition (``:=``).
+
+        Columns are lhs, op, rhs, group, label and free; est, se, z, pvalue and the 95% interval
+        lower to upper; and the same for the standardised estimate: std, std_se and so on.
+        """
+        covariance = self.covariance.to_numpy()
+        return parameter_estimates(
+            self.model.structure, self.problem, self.calibration.groups, covariance
+        )
 
     @cached_property
     def measures(self) -> pd.Series:

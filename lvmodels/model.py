@@ -1,5 +1,6 @@
 """A measurement model, before it meets data."""
 
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -22,8 +23,9 @@ from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.linking import unlinked_groups
 from lvmodels.spec.structure import Structure
-from lvmodels.spec.syntax import parse, quote
+from lvmodels.spec.syntax import parse
 from lvmodels.spec.table import build_table
+from lvmodels.spec.tokens import quote
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -117,7 +119,7 @@ class Model:
         """The items declared ordered."""
         if isinstance(self.ordered, bool | None):
             return self.items if self.ordered else ()
-        return tuple(self.ordered)
+        return tuple(unicodedata.normalize("NFC", str(name)) for name in self.ordered)
 
     @property
     def equal_across_groups(self) -> Sequence[str]:
@@ -250,9 +252,7 @@ class Model:
             return "ordinal items with more than three first-order factors"
         if self.structure.has_residual_covariances:
             return "ordinal items with residual covariances"
-        singles = [names[0] for names in self.structure.indicators.values() if len(names) == 1]
-        exact = [n for n in singles if n in self.items and n not in self.ordinal_items]
-        if any((name, "~~", name) not in self.structure.statements for name in exact):
+        if self.structure.exact_indicators & (set(self.items) - set(self.ordinal_items)):
             return "ordinal items beside a single indicator with no residual variance"
         return ""
 

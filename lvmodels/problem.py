@@ -10,7 +10,7 @@ import pandas as pd
 from lvmodels.arrays import Ints
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.responses import Responses
-from lvmodels.errors import DataError
+from lvmodels.errors import DataError, FitError
 from lvmodels.estimation.penalty import Penalty
 from lvmodels.estimation.solve import Solution, solve
 from lvmodels.spec.layout import Layout
@@ -70,4 +70,16 @@ class Problem:
 
     def solve(self) -> Solution:
         """Estimate the parameters on the whole sample."""
-        return solve(self.layout, self.sample, self.estimator, self.penalty)
+        solution = solve(self.layout, self.sample, self.estimator, self.penalty)
+        if self.layout.is_constrained and not solution.converged and self.penalty is None:
+            self._refuse_contradicted_constraints()
+        return solution
+
+    def _refuse_contradicted_constraints(self) -> None:
+        determined = [row for row in self.layout.table if row.terms]
+        if solve(self.layout.freeing(determined), self.sample, self.estimator).converged:
+            raise FitError(
+                f"The fit converges only without the constraints (==) on "
+                f"{', '.join(dict.fromkeys(row.label or row.name for row in determined))}. The "
+                "data contradict them; check their signs and sizes against the free estimates."
+            )

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lvmodels as lv
-from lvmodels.spec.syntax import parse, quote
+from lvmodels.spec.syntax import parse
+from lvmodels.spec.tokens import quote
 
 ITEMS = ["a", "b", "c", "d"]
 POPULATION = lv.Model("f =~ a + b + c + d")

@@ -6,7 +6,7 @@ import xarray as xr
 from lvmodels.arrays import Floats, Ints
 from lvmodels.errors import ModelError
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.table import Parameter
+from lvmodels.spec.parameter import Parameter
 
 #: Each variable's dimension. Together they hold every free parameter once.
 DIMS = {
@@ -30,6 +30,11 @@ def kind(row: Parameter, layout: Layout) -> str:
 
 def first_rows(layout: Layout) -> list[Parameter]:
     """The first table row of each free parameter."""
+    if layout.is_constrained:
+        raise ModelError(
+            "A posterior cannot honour linear constraints (==) other than ties and fixed values, "
+            "as its priors are on single parameters. Use model.fit, or set the scale with std_lv."
+        )
     first: dict[int, Parameter] = {}
     for row in layout.table:
         if row.free >= 0 and kind(first.setdefault(row.free, row), layout) != kind(row, layout):

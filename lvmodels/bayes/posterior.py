@@ -16,11 +16,13 @@ from lvmodels.bayes.predictors import names_of
 from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
 from lvmodels.inference.consistency import PRIORS
+from lvmodels.inference.parameters import row_labels
 from lvmodels.problem import Problem
 from lvmodels.scoring import plausible
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Prior
 from lvmodels.scoring.simulate import Seed
+from lvmodels.spec.definitions import Definitions
 
 if TYPE_CHECKING:
     from lvmodels.model import Model
@@ -82,13 +84,13 @@ class Posterior:
     @cached_property
     def parameters(self) -> pd.DataFrame:
         """The parameter table, with posterior means (est), SDs and 90% intervals."""
-        table, labels = self.problem.layout.table, self.problem.codebook.group_labels or [None]
-        found = pd.DataFrame(
-            [(r.lhs, r.op, r.rhs, labels[r.group], r.label, r.free >= 0) for r in table],
-            columns=["lhs", "op", "rhs", "group", "label", "free"],
-        )
-        places, fixed = [row.free for row in table], [row.value or 0.0 for row in table]
-        draws = self._flat
+        table, draws = self.problem.layout.table, self._flat
+        definitions = Definitions(self.model.structure, table)
+        used = [table[i] for i in definitions.places]
+        inputs = [draws[:, r.free] if r.free >= 0 else np.full(len(draws), r.value) for r in used]
+        draws = np.hstack([draws, definitions(np.reshape(inputs, (len(used), len(draws)))).T])
+        places = [*(row.free for row in table), *range(self.problem.layout.n_free, draws.shape[1])]
+        fixed = [row.value or 0.0 for row in table] + [0.0] * len(definitions.statements)
         lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
         columns = {
             "est": draws.mean(axis=0),
@@ -96,9 +98,10 @@ class Posterior:
             "lower": lower,
             "upper": upper,
         }
+        frame = pd.DataFrame(row_labels(self.problem, definitions))
         for name, column in columns.items():
-            found[name] = np.where(found["free"], column[places], 0.0 if name == "sd" else fixed)
-        return found
+            frame[name] = np.where(frame["free"], column[places], 0.0 if name == "sd" else fixed)
+        return frame
 
     @property
     def calibration(self) -> Calibration:

@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.table import Parameter
+from lvmodels.spec.parameter import Parameter
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class Codebook:
         ranges = {name: tuple(answers[name]) for name in names if name not in ordered}
         if group is None:
             return cls(names, categories, link, None, [], [[]], ranges)
-        given = data[list(names)].notna().to_numpy()
+        given = np.column_stack([column(data, name, "an item").notna() for name in names])
         groups = column(data, group, "the group")
         labels = _group_labels(groups[given.any(axis=1)], reference)
         codes = _group_codes(groups, labels)

@@ -24,9 +24,11 @@ def column(data: pd.DataFrame, name: str, role: str) -> pd.Series:
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"The data must be a pandas DataFrame, not {type(data).__name__}.")
     if name not in data.columns:
-        for found in data.columns:
-            if unicodedata.normalize("NFC", str(found)) == name:
-                raise DataError(f"Rename the column {found!a} ({role}) to the text {name!a}.")
+        for label in data.columns:
+            if isinstance(label, str) and unicodedata.normalize("NFC", label) == name:
+                return column(data, label, role)  # the same letters, with their accents apart
+            if str(label) == name:
+                raise DataError(f"Rename the column {label!a} ({role}) to the text {name!a}.")
         raise DataError(
             f"The data have no column {name!r} ({role}).{suggestion(name, data.columns)}"
         )

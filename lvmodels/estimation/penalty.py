@@ -26,7 +26,7 @@ class Penalty(NamedTuple):
     def of(cls, priors: ModePriors, layout: Layout, structure: Structure) -> Penalty:
         """Read the user's priors. One for a named parameter overrides that for its kind."""
         penalty = cls(np.zeros(layout.n_free), np.zeros(layout.n_free))
-        free = [row for row in layout.table if row.free >= 0]
+        free = [row for row in layout.table if row.value is None]
         for name in sorted(priors, key=lambda name: name not in CLASSES):
             mean, sd = priors[name] if np.shape(priors[name]) == (2,) else (np.nan, np.nan)
             wanted = "".join(name.split())
@@ -38,6 +38,10 @@ class Penalty(NamedTuple):
             if not chosen:
                 known = [*CLASSES, *(row.name for row in free)]
                 raise ModelError(f"priors: no free parameter is {name!r}.{suggestion(name, known)}")
+            if -1 in chosen:
+                raise ModelError(
+                    f"priors: {name!r} cannot have a prior, as a linear constraint (==) sets it."
+                )
             if not (np.isfinite(mean) and sd > 0):
                 raise ModelError(f"priors: {name!r} needs (mean, sd) with a positive sd.")
             penalty.mean[chosen], penalty.precision[chosen] = mean, sd**-2.0

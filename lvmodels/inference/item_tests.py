@@ -25,6 +25,7 @@ from lvmodels.problem import Problem
 from lvmodels.scoring.simulate import simulate_like
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.parameter import Parameter
 from lvmodels.stability.pvalues import log_chi2_tail
 
 _RARE = 500  # answers in one category and group
@@ -59,20 +60,21 @@ class Untied(NamedTuple):
 def untie(problem: Problem, layout: Layout, items: Collection[str]) -> Untied:
     """Give each group its own loadings and locations for these items."""
     table, seen, added = [], set(), dict[str, list[int]]()
-    sources = list(range(layout.n_free))
+    untied: list[Parameter] = []
     for row in layout.table:
         measures = (row.op == "=~" and row.value != 0) or layout.is_location(row)
         asked = row.subject not in problem.codebook.unasked[row.group]
-        tie = row.key, row.free, row.value
+        tie = row.key, row.tie
         if measures and asked and row.subject in items:
             if tie in seen:
-                added.setdefault(row.subject, []).append(len(sources))
-                sources.append(row.free)
-                row = replace(row, free=len(sources) - 1, value=None, label="")
+                place = layout.n_free + len(untied)
+                added.setdefault(row.subject, []).append(place)
+                untied.append(row)
+                row = replace(row.freed(place), label="")
             seen.add(tie)
         table.append(row)
     wide = Layout(table, layout.items, layout.factors, layout.n_first_order)
-    return Untied(wide, added, np.equal.outer(sources, np.arange(layout.n_free)) * 1.0)
+    return Untied(wide, added, np.vstack([np.eye(layout.n_free), layout.slopes(untied).toarray()]))
 
 
 def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[str, ItemTest]:

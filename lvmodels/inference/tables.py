@@ -1,59 +1,10 @@
 """A solution's numbers as the labelled tables that users read."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from lvmodels.arrays import Floats
-from lvmodels.data.items import Items
 from lvmodels.estimation.solve import Solution
-from lvmodels.graphs.structure import factor_moments, implied_moments
-from lvmodels.linalg import correlations
 from lvmodels.problem import Problem
-from lvmodels.spec.matrices import Matrices
-
-
-def parameters(problem: Problem, groups: Sequence[Matrices], covariance: Floats) -> pd.DataFrame:
-    """A row per parameter and group. A fixed parameter's standard error is 0."""
-    layout, labels = problem.layout, problem.codebook.group_labels or [None]
-    table = layout.table
-    with np.errstate(all="ignore"):  # a negative variance has no root
-        errors = np.append(np.sqrt(covariance.diagonal()), 0.0)
-        standard = [standardised(layout.items, matrices) for matrices in groups]
-    return pd.DataFrame(
-        {
-            "lhs": [row.lhs for row in table],
-            "op": [row.op for row in table],
-            "rhs": [row.rhs for row in table],
-            "group": [labels[row.group] for row in table],
-            "label": [row.label for row in table],
-            "free": [row.free >= 0 for row in table],
-            "est": layout.read(groups),
-            "se": errors[[row.free for row in table]],
-            "std": layout.read(standard),
-        }
-    )
-
-
-def standardised(items: Items, m: Matrices) -> Matrices:
-    """Factors and latent responses at unit variance, with covariances as correlations."""
-    residual_var = m.residual_var * items.link_sd**2
-    item_var = implied_moments(m)[1].diagonal() - m.residual_var + residual_var
-    item_sd, factor_sd = np.sqrt(item_var), np.sqrt(factor_moments(m)[1].diagonal())
-    factor_cov, residual_cov = correlations(m.factor_cov), correlations(m.residual_cov)
-    np.fill_diagonal(factor_cov, m.factor_cov.diagonal() / factor_sd**2)
-    np.fill_diagonal(residual_cov, residual_var / item_var)
-    return Matrices(
-        loadings=m.loadings * factor_sd / item_sd[:, None],
-        paths=m.paths * factor_sd / factor_sd[:, None],
-        factor_cov=factor_cov,
-        factor_means=m.factor_means / factor_sd,
-        residual_cov=residual_cov,
-        residual_var=residual_cov.diagonal(),
-        intercepts=m.intercepts / item_sd,
-        thresholds=m.thresholds / item_sd[:, None],
-    )
 
 
 def measures(solution: Solution) -> pd.Series:

@@ -8,7 +8,7 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints, Mask, kernel
 from lvmodels.estimation.solve import Solution
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.table import Parameter
+from lvmodels.spec.parameter import Parameter
 from lvmodels.stability.focus import centred, with_every_anchor_free
 from lvmodels.stability.pvalues import log_chi2_tail
 

@@ -17,7 +17,7 @@ from lvmodels.scoring.calibration import Calibration, score_frame
 from lvmodels.scoring.priors import Normal, Prior
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
-from lvmodels.spec.table import Parameter
+from lvmodels.spec.parameter import Parameter
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -177,7 +177,7 @@ class Measurement:
 
     def _can_vary(self, row: Parameter) -> bool:
         moves_with_scale = row.op in ("=~", "|") or row.lhs in self._layout.factors
-        return row.group == 0 and (row.free >= 0 or moves_with_scale)
+        return row.group == 0 and (row.value is None or moves_with_scale)
 
     def _kind(self, row: Parameter) -> str:
         if row.op == "=~":

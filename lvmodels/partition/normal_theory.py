@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from lvmodels.model import Model
 from lvmodels.problem import Problem
+from lvmodels.spec.expressions import names
 from lvmodels.spec.invariance import Invariance
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.structure import Structure
@@ -28,8 +29,13 @@ def as_numeric(model: Model, problem: Problem) -> Problem:
 def _covariance_structure(written: Structure) -> Structure:
     """Without what the user wrote about thresholds and means."""
     kept = [s for s in written.statements.values() if s.op in ("=~", "~~")]
-    labels = {label for s in kept for values in s.modifiers for label in values} | {""}
-    return Structure.of([*kept, *(s for s in written.equalities if {s.lhs, s.rhs} <= labels)])
+    labels = {label for s in kept for values in s.modifiers for label in values}
+    for name, definition in written.definitions.items():
+        if labels.issuperset(names(definition.expression)):
+            labels.add(name)
+            kept.append(definition)
+    kept += [s for s in written.equalities if labels.issuperset(names(s.expression))]
+    return replace(Structure.of(kept), blocks=written.blocks)
 
 
 def _with_intercepts(model: Model, structure: Structure) -> Invariance:

@@ -158,13 +158,14 @@ def parameter_table(fit: Fit) -> pd.DataFrame:
     Their `std` is the reference group's.
     """
     table, layout = fit.parameters, fit.problem.layout
-    table = table.assign(tie=[row.free for row in layout.table])
+    table = table.assign(tie=pd.Series([row.free for row in layout.table])).fillna({"tie": -1})
     zero_intercept = (table["op"] == "~1") & (table["est"] == 0)
     of_ordinal_item = table["lhs"].isin(fit.model.ordinal_items)
     unit_residual = (table["op"] == "~~") & (table["est"] == 1) & of_ordinal_item
     table = table[table["free"] | ~(zero_intercept | unit_residual)]
     same = ["lhs", "op", "rhs", "tie", "est"]
     everywhere = table.groupby(same)["op"].transform("size") == layout.n_groups
+    everywhere |= table["op"] == ":="
     shown = pd.DataFrame(
         {
             "parameter": (table["lhs"] + " " + table["op"] + " " + table["rhs"]).str.strip(),

@@ -1,5 +1,6 @@
 """Which parameters are equal across groups."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ INVARIANT_ITEMS = ("loadings", "intercepts", "thresholds")
 CLASSES = (
     *INVARIANT_ITEMS,
     *("residuals", "residual.covariances", "means", "lv.variances", "lv.covariances"),
+    "regressions",
 )
 
 
@@ -40,6 +42,12 @@ class Invariance:
         """Read `group_equal` and `group_partial`."""
         for word in equal:
             require_choice("Each of group_equal", word, CLASSES)
+        if structure.blocks and equal:
+            raise ModelError(
+                "group: blocks state each group's model in full. Pass group_equal=[], and give "
+                "equal parameters the same label."
+            )
+        partial = [unicodedata.normalize("NFC", text) for text in partial]
         items = frozenset(text for text in partial if text in structure.items)
         keys: set[Key] = set()
         for text in partial:

@@ -2,24 +2,30 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import spsolve
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
 from lvmodels.spec.matrices import Matrices
-from lvmodels.spec.table import Parameter
+from lvmodels.spec.parameter import Parameter
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A group's flat matrix entries are `fixed`, with `theta[sources]` written to `slots`."""
+    """A group's flat matrix entries are `fixed`, plus `weights * theta[sources]` at `slots`.
+
+    Without linear constraints, every weight is 1 and no slot occurs twice.
+    """
 
     fixed: Floats
     slots: Ints
     sources: Ints
+    weights: Floats
 
     @cached_property
     def columns(self) -> Ints:
@@ -28,7 +34,7 @@ class Placement:
 
 
 class Layout:
-    """Maps the free vector `theta` to each group's matrices, and back."""
+    """The affine map from the free vector `theta` to each group's matrices, and back."""
 
     def __init__(
         self, table: Sequence[Parameter], items: Items, factors: Sequence[str], n_first_order: int
@@ -37,6 +43,7 @@ class Layout:
         self.factors, self.n_first_order = tuple(factors), n_first_order
         self.n_free = 1 + max(row.free for row in table)
         self.n_groups = 1 + max(row.group for row in table)
+        self.is_constrained = any(row.terms for row in table)
         self.position = {
             name: i for names in (items.names, factors) for i, name in enumerate(names)
         }
@@ -65,7 +72,7 @@ class Layout:
         """A group's matrices."""
         placement = self.placements[group]
         entries = placement.fixed.copy()
-        entries[placement.slots] = theta[placement.sources]
+        np.add.at(entries, placement.slots, placement.weights * theta[placement.sources])
         return self.unflatten(entries)
 
     def all_matrices(self, theta: Floats) -> list[Matrices]:
@@ -73,35 +80,53 @@ class Layout:
         return [self.matrices(theta, g) for g in range(self.n_groups)]
 
     def project(self, groups: Sequence[Matrices]) -> Floats:
-        """The free vector read off each group's matrices, averaging tied entries."""
+        """The free vector that comes nearest to these matrices: tied entries are averaged."""
+        pulls = [
+            p.weights * (m.flat()[p.slots] - p.fixed[p.slots])
+            for m, p in zip(groups, self.placements, strict=True)
+        ]
         sources, n_tied = self._sources
-        entries = [m.flat()[p.slots] for m, p in zip(groups, self.placements, strict=True)]
-        return np.bincount(sources, np.concatenate(entries), self.n_free) / n_tied
+        total = np.bincount(sources, np.concatenate(pulls), self.n_free)
+        return self._solve_normal_equations(total) if self.is_constrained else total / n_tied
 
     @cached_property
     def _sources(self) -> tuple[Ints, Ints]:
         sources = np.concatenate([placement.sources for placement in self.placements])
         return sources, np.bincount(sources, minlength=self.n_free)
 
+    def _solve_normal_equations(self, total: Floats) -> Floats:
+        maps = (
+            csr_array((p.weights, (p.slots, p.sources)), (len(p.fixed), self.n_free))
+            for p in self.placements
+        )
+        return np.atleast_1d(spsolve(sum(entries.T @ entries for entries in maps), total))
+
     def read(self, groups: Sequence[Matrices]) -> Floats:
         """The entry of each table row."""
         flat = [matrices.flat() for matrices in groups]
         return np.array([flat[row.group][self.slots(row)[0]] for row in self.table])
 
+    def slopes(self, rows: Sequence[Parameter]) -> csr_array:
+        """Rows x free parameters: how each row moves with the free vector."""
+        terms = [row.slopes for row in rows]
+        places, weights = np.array([t for ts in terms for t in ts]).reshape(-1, 2).T
+        ends = np.cumsum([0, *map(len, terms)])
+        return csr_array((weights, places.astype(np.intp), ends), (len(rows), self.n_free))
+
     @cached_property
     def directions(self) -> list[Matrices]:
         """By group, how the matrices move with each of its free parameters (the first axis)."""
-        found = []
+        by_group = []
         for placement in self.placements:
-            own = np.searchsorted(placement.columns, placement.sources)
+            at = np.searchsorted(placement.columns, placement.sources)
             moves = []
             for part, shape in self._parts:
                 move = np.zeros((len(placement.columns), part.stop - part.start))
                 inside = (placement.slots >= part.start) & (placement.slots < part.stop)
-                move[own[inside], placement.slots[inside] - part.start] = 1.0
+                move[at[inside], placement.slots[inside] - part.start] = placement.weights[inside]
                 moves.append(move.reshape(len(move), *shape))
-            found.append(Matrices(*moves))
-        return found
+            by_group.append(Matrices(*moves))
+        return by_group
 
     @cached_property
     def indicators(self) -> list[list[str]]:
@@ -112,8 +137,9 @@ class Layout:
     @cached_property
     def pattern(self) -> Matrices:
         """Nonzero wherever some group's matrices can be."""
-        groups = self.all_matrices(np.ones(self.n_free))
-        return self.unflatten(np.abs([matrices.flat() for matrices in groups]).max(axis=0))
+        entries = np.abs([placement.fixed for placement in self.placements]).max(axis=0)
+        entries[np.concatenate([placement.slots for placement in self.placements])] = 1.0
+        return self.unflatten(entries)
 
     @cached_property
     def unit_anchors(self) -> dict[tuple[int, int], Parameter]:
@@ -127,7 +153,7 @@ class Layout:
     @cached_property
     def origin_anchors(self) -> dict[tuple[int, int], Parameter]:
         """By group and factor, the fixed mean or else item location that sets its origin."""
-        fixed = [row for row in reversed(self.table) if row.free < 0]
+        fixed = [row for row in reversed(self.table) if row.value is not None]
         anchors = {
             (row.group, f): row
             for row in fixed
@@ -140,7 +166,7 @@ class Layout:
     @cached_property
     def fixed_thresholds(self) -> list[list[Parameter]]:
         """By group, the thresholds that the user fixed."""
-        fixed = [row for row in self.table if row.op == "|" and row.free < 0]
+        fixed = [row for row in self.table if row.op == "|" and row.value is not None]
         return [[row for row in fixed if row.group == g] for g in range(self.n_groups)]
 
     @cached_property
@@ -167,15 +193,13 @@ class Layout:
         ]
 
     def freeing(self, rows: Sequence[Parameter]) -> Layout:
-        """A layout in which these fixed rows are free, tied across groups and placed last."""
-        keys = list(dict.fromkeys(row.key for row in rows))
-        chosen = set(rows)
-        table = [
-            replace(row, free=self.n_free + keys.index(row.key), value=None)
-            if row in chosen
-            else row
-            for row in self.table
-        ]
+        """A layout in which these fixed or determined rows are free, and placed last.
+
+        Each is tied across groups, unless constraints determine it differently in them.
+        """
+        ties = {row: (row.key, row.terms, row.offset) for row in rows}
+        places = {tie: self.n_free + i for i, tie in enumerate(dict.fromkeys(ties.values()))}
+        table = [row.freed(places[ties[row]]) if row in ties else row for row in self.table]
         return Layout(table, self.items, self.factors, self.n_first_order)
 
     def slots(self, row: Parameter) -> list[int]:
@@ -196,11 +220,11 @@ class Layout:
 
     def _placement(self, group: int) -> Placement:
         fixed = self.blank.flat()
-        free: list[tuple[int, int]] = []
+        moves: list[tuple[int, int, float]] = []
         for row in self.table:
-            if row.group == group and row.free < 0:
-                fixed[self.slots(row)] = row.value
-            elif row.group == group:
-                free += [(slot, row.free) for slot in self.slots(row)]
-        slots, sources = np.array(free, dtype=np.intp).reshape(-1, 2).T.copy()
-        return Placement(fixed, slots, sources)
+            if row.group == group:
+                for slot in self.slots(row):
+                    fixed[slot] = row.offset if row.value is None else row.value
+                    moves += [(slot, *term) for term in row.slopes]
+        slots, sources, weights = np.array(moves).reshape(-1, 3).T.copy()
+        return Placement(fixed, slots.astype(np.intp), sources.astype(np.intp), weights)

@@ -18,9 +18,9 @@ def unlinked_groups(layout: Layout, codebook: Codebook) -> list[int]:
     locations: dict[tuple[str, int], list[Hashable]] = defaultdict(list)
     for row in layout.table:
         if row.op == "=~" and row.value != 0 and row.rhs not in codebook.unasked[row.group]:
-            loadings[row.lhs, row.rhs, row.group] = row.free, row.value
+            loadings[row.lhs, row.rhs, row.group] = row.tie
         elif layout.is_location(row):
-            locations[row.lhs, row.group].append((row.rhs, row.free, row.value))
+            locations[row.lhs, row.group].append((row.rhs, row.tie))
     apart: set[int] = set()
     for factor in layout.factors[: layout.n_first_order]:
         chains = DisjointSet(range(layout.n_groups))

@@ -36,6 +36,18 @@ class Matrices(NamedTuple):
             factor_means=m.factor_means / scale,
         )
 
+    def total_effects(self) -> Floats:
+        """Items and then factors x factors: how far each moves with each disturbance."""
+        on_factors = np.linalg.inv(np.eye(len(self.paths)) - self.paths)
+        return np.vstack([self.loadings @ on_factors, on_factors])
+
+    def total_variances(self, link_sd: Floats) -> Floats:
+        """The variances of the items' latent responses, and then of the factors."""
+        effects = self.total_effects()
+        variances = np.vecdot(effects @ self.factor_cov, effects)
+        variances[: len(link_sd)] += self.residual_var * link_sd**2
+        return variances
+
     def flat(self) -> Floats:
         """All entries in one vector."""
         return np.concatenate(self, axis=None)

@@ -83,7 +83,10 @@ def centred(contributions: Floats, solution: Solution) -> Floats:
 
 
 def with_every_anchor_free(layout: Layout) -> Layout:
-    """The layout with first-order factors' means and variances free, and the items' anchors too."""
+    """The layout with first-order factors' means and variances free, and the items' anchors too.
+
+    Linear constraints are lifted, as they may be anchors and would make one item move another.
+    """
     first_order = layout.factors[: layout.n_first_order]
     anchors = {*layout.unit_anchors.values(), *layout.origin_anchors.values()}
     on_items = {row.key for row in anchors if row.subject not in layout.factors}
@@ -91,6 +94,10 @@ def with_every_anchor_free(layout: Layout) -> Layout:
         row
         for row in layout.table
         if row.free < 0
-        and (row.key in on_items or (row.lhs in first_order and row.rhs in ("", row.lhs)))
+        and (
+            row.terms
+            or row.key in on_items
+            or (row.lhs in first_order and row.rhs in ("", row.lhs))
+        )
     ]
     return layout.freeing(fixed) if fixed else layout

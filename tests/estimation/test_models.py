@@ -194,7 +194,6 @@ def test_a_model_without_degrees_of_freedom_passes_no_cutoff(kind, estimator):
         ("f =~ a + b", {}, {}, "not identified"),
         ("f =~ NA*a + b + c + d", {"ordered": True}, {}, "not identified"),
         (f"{SYNTAX}; f ~ age", {}, {}, "Regressions"),
-        (f"{SYNTAX}; x := 2", {}, {}, "Defined parameters"),
         (f"{SYNTAX}; a | t1", {}, {}, "not declared ordered"),
         ("f =~ a + b + c; f_se =~ d + e + g", {}, {}, "Rename 'f_se'"),
         (SYNTAX, {"group": "a"}, {}, "both the group and part of the model"),

@@ -4,12 +4,15 @@ The table is saved whole rather than rebuilt from the syntax, and each free para
 column in the estimates. So a file means the same whatever later versions default to or reorder.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from lvmodels.arrays import Floats
 from lvmodels.data.codebook import Codebook
+from lvmodels.errors import ModelError
 from lvmodels.estimation.penalty import Penalty
 from lvmodels.io.saving.archive import Archive, Record
 from lvmodels.io.saving.rows import read_rows, write_rows
@@ -17,7 +20,8 @@ from lvmodels.io.saving.values import decode_label, decode_labels, encode_label,
 from lvmodels.model import Model
 from lvmodels.problem import Problem
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.table import Parameter
+from lvmodels.spec.parameter import Parameter
+from lvmodels.spec.writing import written_out
 
 _MODEL_OPTIONS = ("ordered", "link", "std_lv", "group", "group_equal", "group_partial", "binary")
 
@@ -64,10 +68,11 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     """The model, the problem with any saved rows, and the groups' sizes."""
     saved = archive["model.json"]
     options = {option: saved[option] for option in _MODEL_OPTIONS}
-    model = Model(saved["syntax"], reference=decode_label(saved["reference"]), **options)
+    options["reference"] = decode_label(saved["reference"])
     groups, parameters = saved["groups"], saved["parameters"]
-    codebook = _codebook(model, saved["items"], groups)
+    codebook = _codebook(saved)
     table = [_parameter(record) for record in parameters]
+    model = _model(saved["syntax"], options, codebook, table)
     layout = Layout(table, codebook.items, model.factors, model.structure.n_first_order)
     problem = Problem(
         codebook=codebook,
@@ -82,14 +87,36 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     return model, problem, np.array([group["size"] for group in groups], float)
 
 
-def _codebook(model: Model, items: list[Record], groups: list[Record]) -> Codebook:
+def _model(syntax: str, options: Record, codebook: Codebook, table: list[Parameter]) -> Model:
+    """The model as written, unless those words now mean another one: then its table, in words."""
+    with suppress(ModelError):
+        model = Model(syntax, **options)
+        if _meaning(model.layout(codebook).table) == _meaning(table):
+            return model
+    return Model(written_out(table), **options)
+
+
+def _meaning(table: Sequence[Parameter]) -> set[Hashable]:
+    """What a table says, however its rows and free parameters are ordered."""
+    sharing = defaultdict(list)
+    for row in table:
+        sharing[row.free].append((row.key, row.group))
+    tied = {place: frozenset(rows) for place, rows in sharing.items()}
+    return {
+        (row.key, row.group, row.value, row.offset, frozenset((tied[i], w) for i, w in row.slopes))
+        for row in table
+    }
+
+
+def _codebook(saved: Record) -> Codebook:
+    items, groups = saved["items"], saved["groups"]
     ordinal = [item for item in items if item["categories"]]
-    labels = [] if model.group is None else decode_labels(group["label"] for group in groups)
+    labels = [] if saved["group"] is None else decode_labels(group["label"] for group in groups)
     return Codebook(
         names=tuple(item["name"] for item in items),
         categories={item["name"]: decode_labels(item["categories"]) for item in ordinal},
-        link=model.link,
-        group=model.group,
+        link=saved["link"],
+        group=saved["group"],
         group_labels=labels,
         unasked=[group["unasked"] for group in groups],
         ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
@@ -98,7 +125,10 @@ def _codebook(model: Model, items: list[Record], groups: list[Record]) -> Codebo
 
 def _parameter_record(row: Parameter, penalty: Penalty | None) -> Record:
     saved: Record = {"lhs": row.lhs, "op": row.op, "rhs": row.rhs, "group": row.group}
-    saved |= {"column": row.free} if row.free >= 0 else {"value": row.value}
+    if row.terms:
+        saved |= {"terms": row.terms, "offset": row.offset}
+    else:
+        saved |= {"column": row.free} if row.free >= 0 else {"value": row.value}
     if row.label:
         saved["label"] = row.label
     if row.start is not None:
@@ -118,6 +148,8 @@ def _parameter(saved: Record) -> Parameter:
         free=saved.get("column", -1),
         value=saved.get("value"),
         start=saved.get("start"),
+        terms=tuple((place, weight) for place, weight in saved.get("terms", ())),
+        offset=saved.get("offset", 0.0),
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
+from lvmodels.data.columns import column
 from lvmodels.io.saving.archive import Archive, Record
 from lvmodels.io.saving.values import decode_label, decode_labels, encode_label, encode_labels
 
@@ -20,12 +21,13 @@ def write_rows(archive: Archive, data: pd.DataFrame, names: Sequence[str]) -> No
     levels = [data.index.get_level_values(level) for level in range(data.index.nlevels)]
     index = [_stored(pd.Series(level)) for level in levels]
     codes = data.attrs.get("codes", {})
-    columns = [_stored(data[name], codes.get(name)) for name in dict.fromkeys(names)]
+    used = (column(data, name, "to be saved") for name in dict.fromkeys(names))
+    columns = [_stored(series, codes.get(series.name)) for series in used]
     table = pd.DataFrame({str(place): own.cells for place, own in enumerate(index + columns)})
     archive["rows.parquet"] = pa.Table.from_pandas(table, preserve_index=False)
     archive["rows.json"] = {
         "index": [level.description for level in index],
-        "columns": [column.description for column in columns],
+        "columns": [stored.description for stored in columns],
     }
 
 
