@@ -13,7 +13,9 @@ from .inference.pooling import rubin as rubin
 from .io.reading.reader import read as read
 from .io.saving.loading import load as load
 from .model import Model as Model
-from .model import grm as grm
-from .model import twopl as twopl
+from .presets import gpcm as gpcm
+from .presets import grm as grm
+from .presets import threepl as threepl
+from .presets import twopl as twopl
 from .published import from_item_parameters as from_item_parameters
 from .scoring.calibration import Calibration as Calibration

@@ -149,8 +149,15 @@ class Fit:
         problem = self.problem
         found = np.zeros((len(problem.data), problem.layout.n_free))
         own = self.solution.point.contributions()
-        found[problem.rows] = own if problem.penalty is None else centred(own, self.solution)
+        found[problem.rows] = own if self.solution.penalty is None else centred(own, self.solution)
         return pd.DataFrame(found, problem.data.index, problem.names, copy=False)
+
+    def loglik(self, data: pd.DataFrame | None = None) -> pd.Series:
+        """Each row's marginal log-likelihood under the estimates, unweighted, on the data's index.
+
+        It is that of the answers given, in the row's own group; a row without answers gets 0.
+        """
+        return self.calibration.loglik(self.problem.data if data is None else data)
 
     def stability(
         self,

@@ -9,7 +9,6 @@ FACTORS = 30
 CATEGORIES = 30
 GROUPS = 200
 NOMINAL_LEVELS = 500
-QUADRATURE_FACTORS = 3
 
 
 def enforce(count: int, limit: int, what: str, error: type[LVError], advice: str = "") -> None:

@@ -2,20 +2,19 @@
 
 import unicodedata
 import warnings
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from lvmodels import limits
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
 from lvmodels.estimation.solve import unidentified
+from lvmodels.families import FAMILIES, GRADED
 from lvmodels.fit import Fit
 from lvmodels.problem import Problem
 from lvmodels.scoring.simulate import Seed, Sizes, population, simulate
@@ -25,7 +24,6 @@ from lvmodels.spec.linking import unlinked_groups
 from lvmodels.spec.structure import Structure
 from lvmodels.spec.syntax import parse
 from lvmodels.spec.table import build_table
-from lvmodels.spec.tokens import quote
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -44,7 +42,10 @@ class Model:
     ordered
         True if every item is ordinal or binary, or the names of those that are.
     link
-        ``"probit"`` or ``"logit"``, for the ordinal items.
+        ``"probit"`` or ``"logit"``, for the graded items.
+    family
+        The item type, for all items or as ``{item: type}``: ``"graded"`` (under `link`), ``"grm"``,
+        ``"twopl"``, ``"gpcm"``, ``"threepl"`` or ``"normal"``. It outranks `ordered`.
     std_lv
         Fix each factor's variance at 1, instead of its first loading.
     group
@@ -69,6 +70,7 @@ class Model:
     _: KW_ONLY
     ordered: bool | Sequence[str] = False
     link: str = "probit"
+    family: str | Mapping[str, str] | None = field(default=None, hash=False)
     std_lv: bool = False
     group: str | None = None
     reference: Any = None
@@ -84,17 +86,18 @@ class Model:
             value = getattr(self, option)
             if value is not None and not isinstance(value, bool):
                 names = (value,) if isinstance(value, str) else tuple(value)
-                object.__setattr__(self, option, names)
+                object.__setattr__(self, option, tuple(map(_composed, names)))
         object.__setattr__(self, "structure", Structure.of(parse(self.syntax)))
         self._check_options()
 
     def _check_options(self) -> None:
         require_choice("link", self.link, ("probit", "logit"))
-        for name in self.ordinal_items:
+        for name in () if isinstance(self.ordered, bool | None) else self.ordered:
             if name not in self.items:
                 raise ModelError(
                     f"ordered names {name!r}, which is not an item.{suggestion(name, self.items)}"
                 )
+        _check_families(self)
         if self.link == "logit" and not self.ordinal_items:
             raise ModelError("link='logit' needs ordinal items; declare them with ordered=.")
         by_group = self.reference is not None or self.group_equal is not None or self.group_partial
@@ -116,10 +119,19 @@ class Model:
 
     @property
     def ordinal_items(self) -> tuple[str, ...]:
-        """The items declared ordered."""
-        if isinstance(self.ordered, bool | None):
-            return self.items if self.ordered else ()
-        return tuple(unicodedata.normalize("NFC", str(name)) for name in self.ordered)
+        """The items whose answers are categories."""
+        return tuple(item for item, name in self.families.items() if FAMILIES[name].is_ordinal)
+
+    @property
+    def families(self) -> dict[str, str]:
+        """The name of each item's family."""
+        ordered = self.items if self.ordered is True else self.ordered or ()
+        names = {item: "graded" if item in ordered else "normal" for item in self.items}
+        named = (
+            dict.fromkeys(self.items, self.family) if isinstance(self.family, str) else self.family
+        )
+        names |= {_composed(item): name for item, name in (named or {}).items()}
+        return {item: GRADED[self.link] if n == "graded" else n for item, n in names.items()}
 
     @property
     def equal_across_groups(self) -> Sequence[str]:
@@ -145,8 +157,8 @@ class Model:
         data
             One row per person.
         estimator
-            ``"ml"``, ``"wls"`` or ``"wlsmv"``. The default is ``"ml"``, or ``"wlsmv"`` where a
-            model with ordinal items has more than three factors or residual covariances.
+            ``"ml"``, ``"wls"`` or ``"wlsmv"``. The default is ``"ml"``, which uses all that
+            the answers say, and allows for answers that are missing at random.
         weights, cluster
             Columns of sampling weights and of cluster labels.
         priors
@@ -191,8 +203,8 @@ class Model:
         codebook = Codebook.learn(
             data, self.items, self.ordinal_items, self.link, self.group, self.reference
         )
-        if self.binary:
-            _refuse_graded_items(codebook)
+        codebook = replace(codebook, families=self.families)
+        _refuse_too_many_categories(codebook, self.binary)
         layout = self.layout(codebook)
         unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
         if unlinked and any(codebook.unasked) and self._would_link_if_all_were_asked(codebook):
@@ -235,26 +247,15 @@ class Model:
 
     def choose_estimator(self, estimator: str | None) -> str:
         """The default estimator, or the one asked for if it suits the model."""
-        obstacle = self._obstacle_to_ml()
-        name = ("wlsmv" if obstacle else "ml") if estimator is None else str(estimator).lower()
+        name = "ml" if estimator is None else str(estimator).lower()
         require_choice("estimator", name, ("ml", "wls", "wlsmv"))
-        if name == "ml" and obstacle:
-            raise ModelError(f"Marginal ML cannot fit {obstacle}. Use estimator='wlsmv'.")
-        if name != "ml" and self.link == "logit":
-            reason = f", and marginal ML cannot fit {obstacle}" if obstacle else ""
-            raise ModelError(f"{name.upper()} needs link='probit', not 'logit'{reason}.")
+        for item, family in self.families.items():
+            if name != "ml" and not FAMILIES[family].has_normal_residual:
+                raise ModelError(
+                    f"{name.upper()} needs graded items with link='probit', but {item!r} is "
+                    f"{FAMILIES[family].title}."
+                )
         return name
-
-    def _obstacle_to_ml(self) -> str:
-        if not self.ordinal_items:
-            return ""
-        if self.structure.n_first_order > limits.QUADRATURE_FACTORS:
-            return "ordinal items with more than three first-order factors"
-        if self.structure.has_residual_covariances:
-            return "ordinal items with residual covariances"
-        if self.structure.exact_indicators & (set(self.items) - set(self.ordinal_items)):
-            return "ordinal items beside a single indicator with no residual variance"
-        return ""
 
     def _would_link_if_all_were_asked(self, codebook: Codebook) -> bool:
         all_asked = replace(codebook, unasked=[[]] * codebook.n_groups)
@@ -264,11 +265,34 @@ class Model:
         return Invariance.of(self.structure, self.equal_across_groups, self.group_partial)
 
 
-def _refuse_graded_items(codebook: Codebook) -> None:
+def _composed(name: object) -> str:
+    """A name in the Unicode form that the syntax gives its own."""
+    return unicodedata.normalize("NFC", str(name))
+
+
+def _check_families(model: Model) -> None:
+    if not isinstance(model.family, str | Mapping | None):
+        raise ModelError("family must be one name, or a dict of names by item.")
+    for item, family in model.families.items():
+        if item not in model.items:
+            raise ModelError(
+                f"family names {item!r}, which is not an item.{suggestion(item, model.items)}"
+            )
+        require_choice("family", family, ["graded", *FAMILIES])
+    for item in model.structure.covarying_items:
+        if not (family_of_item := FAMILIES[model.families[item]]).has_normal_residual:
+            raise ModelError(
+                f"Residual covariances need numeric items, or graded ones with link='probit', but "
+                f"{item!r} is {family_of_item.title}. Give the pair a factor of its own instead."
+            )
+
+
+def _refuse_too_many_categories(codebook: Codebook, binary: bool) -> None:
     for item, categories in codebook.categories.items():
-        if len(categories) > 2:
+        family = FAMILIES["twopl" if binary else codebook.family(item)]
+        if len(categories) > family.most_categories:
             raise DataError(
-                f"Item {item!r} has the answers {categories}, but the two-parameter logistic "
+                f"Item {item!r} has the answers {categories}, but the {family.title} "
                 "model needs binary items. Use lv.grm for graded ones."
             )
 
@@ -285,22 +309,3 @@ def _refuse_degenerate_groups(codebook: Codebook, responses: Responses) -> None:
                 f"Item {codebook.names[constant.argmax()]!r} does not vary in the group {label!r}. "
                 "Make it missing there, or merge or drop the group."
             )
-
-
-def grm(items: Sequence[str], **options: Any) -> Model:
-    """Samejima's graded response model: one factor "theta" ~ N(0, 1) and a logit link.
-
-    With ``group=``, items are invariant. Other options are those of `Model`.
-    """
-    if isinstance(items, str):
-        raise ModelError("items must be a list of column names.")
-    if repeated := [item for item, count in Counter(items).items() if count > 1]:
-        raise ModelError(f"items lists {repeated[0]!r} more than once.")
-    syntax = "theta =~ " + " + ".join(quote(str(item)) for item in items)
-    defaults: dict[str, Any] = {"ordered": True, "link": "logit", "std_lv": True}
-    return Model(syntax, **defaults | options)
-
-
-def twopl(items: Sequence[str], **options: Any) -> Model:
-    """The two-parameter logistic model, which is `grm` on binary items."""
-    return grm(items, binary=True, **options)

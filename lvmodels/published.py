@@ -73,6 +73,7 @@ def from_item_parameters(
         residual_var=np.ones(p),
         intercepts=np.zeros(p),
         thresholds=thresholds,
+        extras=np.zeros((p, 0)),
     )
     return Calibration(codebook, (factor,), [matrices], np.ones(1))
 

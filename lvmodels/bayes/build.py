@@ -7,18 +7,17 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from lvmodels import limits
 from lvmodels.arrays import Floats
 from lvmodels.bayes import likelihood
 from lvmodels.bayes.priors import Priors, free_vector
 from lvmodels.compiling import in_float64
 from lvmodels.errors import FitError, ModelError
-from lvmodels.estimation.quadrature import grid, node_counts
 from lvmodels.estimation.solve import solve
 from lvmodels.estimation.start import start_values
 from lvmodels.graphs.structure import factor_moments, standard_form
+from lvmodels.likelihood.choice import MOST_ON_GRID, covarying_items
+from lvmodels.likelihood.grid import grid, node_counts
 from lvmodels.problem import Problem
-from lvmodels.scoring.residuals import covarying_items
 from lvmodels.spec.layout import Layout
 
 if TYPE_CHECKING:
@@ -109,18 +108,17 @@ def needed_nodes(layout: Layout, theta: Floats, steeper: float = 1.0) -> tuple[i
     for m in layout.all_matrices(theta):
         mean, cov = factor_moments(m)
         root = np.linalg.cholesky(cov)[:, : layout.n_first_order]
-        counts.append(node_counts(layout.items, steeper * standard_form(m, mean, root)[0]))
+        slopes = steeper * standard_form(m, mean, root)[0]
+        counts.append(node_counts(1 + layout.items.most_information @ slopes**2))
     return tuple(np.max(counts, axis=0).tolist())
 
 
 def _choose_integration(layout: Layout, integrate: bool | None) -> bool:
     has_ordinal = layout.items.any_ordinal
     covary = len(covarying_items(layout.pattern)) > 0
-    if covary and layout.items.link == "logit":
-        raise ModelError("Residual covariances need link='probit', not 'logit'.")
     if integrate is None:
         integrate = not (has_ordinal and (covary or layout.n_first_order > _PRACTICAL_FACTORS))
-    if integrate and has_ordinal and (covary or layout.n_first_order > limits.QUADRATURE_FACTORS):
+    if integrate and has_ordinal and (covary or layout.n_first_order > MOST_ON_GRID):
         raise ModelError(
             "Ordinal items with residual covariances or more than three first-order factors "
             "cannot be integrated on a grid. Leave integrate out."

@@ -13,13 +13,13 @@ import pandas as pd
 from scipy.interpolate import CubicSpline
 
 from lvmodels.arrays import Floats, Ints, Mask
-from lvmodels.data.items import Items, with_far
-from lvmodels.estimation import mixture
-from lvmodels.estimation.quadrature import node_counts
-from lvmodels.graphs import compiled
+from lvmodels.data.items import Items
 from lvmodels.graphs.structure import standard_form
+from lvmodels.likelihood import mixture
+from lvmodels.likelihood.choice import covarying_items
+from lvmodels.likelihood.form import Form
+from lvmodels.likelihood.grid import node_counts
 from lvmodels.scoring.priors import Normal
-from lvmodels.scoring.residuals import covarying_items
 from lvmodels.spec.matrices import Matrices
 
 #: One group's item parameters and scoring prior at one draw.
@@ -115,9 +115,8 @@ def _pilot_windows(
 def _tables(items: Items, draw: Draw, nodes: Floats) -> tuple[Floats, Floats]:
     """At the nodes: every category's log-probability, and the log prior up to a constant."""
     m, prior = draw
-    slopes, cuts = standard_form(m, np.zeros(1), np.eye(1))
-    past = (slopes * nodes)[items.row_item] - with_far(cuts)[items.row_cuts.T, None]
-    table = compiled.category_logp_only[items.link](*past)[0]
+    form = Form(*standard_form(m, np.zeros(1), np.eye(1)), m.extras)
+    table = form.table(items, nodes[None]).logp
     return table, -0.5 * (nodes - prior.mean) ** 2 / prior.cov.item()
 
 
@@ -127,7 +126,7 @@ def _shared_nodes(items: Items, draws: Sequence[Draw], reach: float) -> Floats:
     sds = np.sqrt([prior.cov.item() for _, prior in draws])
     low, high = (means - _RADIUS * reach * sds).min(), (means + _RADIUS * reach * sds).max()
     slopes = (standard_form(m, prior.mean, np.sqrt(prior.cov))[0] for m, prior in draws)
-    counts = np.array([node_counts(items, own)[0] for own in slopes])
+    counts = np.array([node_counts(1 + items.most_information @ each**2)[0] for each in slopes])
     needed = min((high - low) * (counts / (2 * _RADIUS * sds)).max(), _MOST_NODES)
     return np.linspace(low, high, math.ceil(needed / mixture.NODE_BLOCK) * mixture.NODE_BLOCK)
 

@@ -6,7 +6,7 @@ They know nothing of parameters. People with the same group and answers are comp
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask, kernel
-from lvmodels.estimation.mixture import add_expected_counts, fill_design, fill_posterior
+from lvmodels.likelihood.mixture import add_expected_counts, fill_design, fill_posterior
 
 
 @kernel
@@ -71,7 +71,8 @@ def expected_counts(
     totals, counts = np.zeros(len(rows)), np.zeros((n_groups * n_rows, n_nodes))
     for i in range(len(places)):
         totals[places[i]] += weights[i]
-    add_expected_counts(rows, amounts, shares, totals, counts)
+    sites = np.zeros(rows.shape[1], np.uint32)
+    add_expected_counts(rows, amounts, sites, shares.reshape(1, *shares.shape), totals, counts)
     return counts.reshape(n_groups, n_rows, n_nodes)
 
 

@@ -9,8 +9,8 @@ from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
 from lvmodels.errors import FitError
 from lvmodels.scoring.evidence import Evidence, ordinal_form
-from lvmodels.scoring.grids import start_of_modes
 from lvmodels.scoring.linear import numeric_evidence
+from lvmodels.scoring.mode_starts import start_of_modes
 from lvmodels.scoring.priors import Normal
 from lvmodels.scoring.residuals import locally_independent
 from lvmodels.spec.matrices import Matrices
@@ -39,8 +39,8 @@ class Respondents:
         self.evidence: Evidence | None = None
         if items.any_ordinal:
             form = ordinal_form(items, m, self.mean, self.root)
-            self.evidence = Evidence(items, *form, values, numeric)
-            mode, cov = self.evidence.mode("map", start_of_modes(items, *form, values, "map"))
+            self.evidence = Evidence(items, form, values, numeric)
+            mode, cov = self.evidence.mode("map", start_of_modes(items, form, values, "map"))
             with_prior = np.linalg.inv(cov)
             self.precision = with_prior - np.eye(len(self.mean))
             self.pull = np.matvec(with_prior, mode)

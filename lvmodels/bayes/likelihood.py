@@ -12,9 +12,11 @@ from pytensor.graph import vectorize_graph
 from lvmodels.bayes import ops
 from lvmodels.data.items import FAR, Items
 from lvmodels.data.responses import Responses
-from lvmodels.estimation.quadrature import Grid
-from lvmodels.graphs import cells, structure
-from lvmodels.scoring.residuals import as_factors, covarying_items
+from lvmodels.families import FAMILIES
+from lvmodels.graphs import structure
+from lvmodels.likelihood.choice import covarying_items
+from lvmodels.likelihood.grid import Grid
+from lvmodels.scoring.residuals import as_factors
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
@@ -43,11 +45,10 @@ def observe_on_grid(layout: Layout, theta: Any, sample: Responses, grid: Grid) -
 
     def logp(values: Any, slopes: Any, cuts: Any, group: Any, answered: Any) -> Any:
         predictor = sum(slopes[:, items.row_item, d, None] * x for d, x in enumerate(grid.nodes))
-        lower, upper = (predictor - bound[..., None] for bound in _row_bounds(items, cuts))
-        tables = cells.category_logp(items.link, lower, upper)
-        if not items.all_ordinal:
-            numeric = cells.numeric_coefficient(lower, upper, items.row_level[:, None])
-            tables = pt.switch(items.ordinal[items.row_item, None], tables, numeric)
+        bounds = (bound[..., None] for bound in _row_bounds(items, cuts))
+        tables = _cells(
+            items, items.row_item[:, None], predictor, items.row_level[:, None], *bounds
+        )
         data = values, answered, group, items.first_row, items.ordinal
         return ops.Mixture()(tables, grid.log_weights, *data)[0]
 
@@ -72,11 +73,11 @@ def observe_given_latent(layout: Layout, theta: Any, sample: Responses) -> None:
     def logp(values: Any, slopes: Any, cuts: Any, latent: Any, group: Any, answered: Any) -> Any:
         rows = items.first_row + pt.switch(answered & items.ordinal, values, 0).astype("int64")
         predictor = _predictor(slopes, latent, group)
-        lower, upper = (predictor - b[group[:, None], rows] for b in _row_bounds(items, cuts))
-        found = cells.category_logp(items.link, lower, upper)
+        bounds = [b[group[:, None], rows] for b in _row_bounds(items, cuts)]
+        cells = partial(_cells, items, np.arange(len(items.names)), predictor)
+        found = cells(pt.switch(items.ordinal, values, 0), *bounds)
         if not items.all_ordinal:
-            terms = (cells.numeric_coefficient(lower, upper, k) * values**k for k in np.arange(3))
-            found = pt.switch(items.ordinal, found, sum(terms))
+            found += ~items.ordinal * sum(cells(k, *bounds) * values**k for k in np.arange(1, 3))
         return (found * answered).sum(axis=1)
 
     pm.modelcontext(None).add_coord("dimension", names)
@@ -84,6 +85,15 @@ def observe_given_latent(layout: Layout, theta: Any, sample: Responses) -> None:
     parameters = (*_by_group(graph, layout, theta), latent)
     signature = "(g,p,r),(g,p,k),(r)"
     _observe(CONDITIONAL, sample, parameters, signature, logp, partial(_draw_given, items))
+
+
+def _cells(items: Items, item: np.ndarray, predictor: Any, answer: Any, *parameters: Any) -> Any:
+    """Each cell's log-probability under its item's family."""
+    logp = None
+    for name, members in items.members.items():
+        of_family = FAMILIES[name].logp(predictor, answer, *parameters)
+        logp = of_family if logp is None else pt.switch(members[item], of_family, logp)
+    return logp
 
 
 def _by_group(graph: Callable[[Matrices], Any], layout: Layout, theta: Any) -> list[Any]:
@@ -146,7 +156,7 @@ def data_of(sample: Responses) -> dict[str, np.ndarray]:
 def _row_bounds(items: Items, cuts: Any) -> tuple[Any, Any]:
     """Groups x table rows: the lower cuts and the upper ones."""
     flat = cuts.reshape((cuts.shape[0], -1))
-    places = items.row_cuts.T
+    places = items.row_parameters.T
     n_cuts = len(items.names) * items.n_cuts
     lower, upper = (flat[:, np.minimum(own, n_cuts - 1)] for own in places)
     return pt.switch(places[0] < n_cuts, lower, -FAR), pt.switch(places[1] < n_cuts, upper, FAR)
@@ -160,8 +170,8 @@ def _predictor(slopes: Any, latent: Any, group: Any) -> Any:
 
 def _draw_given(items: Items, slopes: Any, cuts: Any, latent: Any, group: Any, mask: Any) -> Any:
     noise = pm.Normal.dist(shape=mask.shape)
-    if items.link == "logit":
-        noise = pt.switch(items.ordinal, pm.Logistic.dist(shape=mask.shape), noise)
+    if (items.link_sd > 1).any():
+        noise = pt.switch(items.link_sd > 1, pm.Logistic.dist(shape=mask.shape), noise)
     past = (_predictor(slopes, latent, group) + noise)[..., None] - cuts[group]
     categories = ((past > 0) & items.has_cut).sum(axis=-1).astype("float64")
     if items.all_ordinal:

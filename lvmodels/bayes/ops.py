@@ -11,7 +11,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from lvmodels.bayes import kernels
-from lvmodels.estimation import mixture
+from lvmodels.likelihood import mixture
 
 # PyTensor's disk cache cannot see that a kernel has changed, unless its key does.
 _VERSION = sha256((getsource(kernels) + getsource(mixture)).encode()).hexdigest()

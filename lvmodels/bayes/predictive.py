@@ -12,10 +12,10 @@ import pandas as pd
 from lvmodels.arrays import Floats, Mask
 from lvmodels.bayes.people import EVERYONE, answering_rows, group_names
 from lvmodels.data.codebook import Codebook
-from lvmodels.data.items import Items, with_far
+from lvmodels.data.items import Items, parameter_pool
 from lvmodels.errors import DataError
-from lvmodels.graphs import compiled
 from lvmodels.graphs.structure import standard_form
+from lvmodels.likelihood.cells import Cells
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.plausible import draw_latent
 from lvmodels.scoring.simulate import simulate_values
@@ -219,11 +219,10 @@ def _logp_given(items: Items, m: Matrices, factors: Floats, values: Floats) -> F
     size = factors.shape[1]
     noisy = m._replace(residual_var=np.where(informative, m.residual_var, 1.0))
     slopes, cuts = standard_form(noisy, np.zeros(size), np.eye(size))
-    rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(int)
-    lower, upper = factors @ slopes.T - with_far(cuts)[items.row_cuts.T][:, rows]
+    predictor = factors @ slopes.T
     # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
-    logp = -0.5 * (lower - values * (lower - upper)) ** 2
+    logp = -0.5 * (predictor - cuts[:, 0] - values * (cuts[:, :2] @ [-1, 1][: cuts.shape[1]])) ** 2
     if items.any_ordinal:
-        of_category = compiled.category_logp_only[items.link](lower, upper)[0]
-        logp = np.where(items.ordinal, of_category, logp)
+        cells = Cells.of_answers(items, values, predictor, parameter_pool(cuts, m.extras))
+        logp = np.where(items.ordinal, cells.logp, logp)
     return logp.sum(axis=1, where=~np.isnan(values) & informative)

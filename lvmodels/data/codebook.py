@@ -1,6 +1,6 @@
 """What the fitted data taught us about its columns, so that new rows are coded alike."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -22,6 +22,7 @@ from lvmodels.data.columns import (
 from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, suggestion
+from lvmodels.families import GRADED
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Codebook:
     group_labels: Sequence[Any]
     unasked: Sequence[Sequence[str]]  # by group
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of numeric items
+    families: Mapping[str, str] = field(default_factory=dict)  # by item; graded if not named
 
     @classmethod
     def learn(
@@ -65,7 +67,11 @@ class Codebook:
     def items(self) -> Items:
         """The items' kinds."""
         counts = tuple(len(self.categories.get(name, ())) for name in self.names)
-        return Items(tuple(self.names), counts, self.link)
+        return Items(tuple(self.names), counts, tuple(map(self.family, self.names)))
+
+    def family(self, item: str) -> str:
+        """The name of an item's family."""
+        return self.families.get(item, GRADED[self.link]) if item in self.categories else "normal"
 
     @property
     def n_groups(self) -> int:

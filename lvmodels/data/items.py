@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.families import FAMILIES
+from lvmodels.families.base import ABOVE, LINK_SD, Family
 
 #: Stands for the infinite cut beyond an item's first and last category.
 FAR = 1e3
@@ -13,7 +15,7 @@ FAR = 1e3
 
 @dataclass(frozen=True)
 class Items:
-    """Item names, their numbers of categories (0 if numeric) and the ordinal items' link.
+    """Item names, their numbers of categories (0 if numeric) and their families' names.
 
     A table has a row for each category of an ordinal item, and three for a numeric item: the
     coefficients of 1, y and y^2 in its log density.
@@ -21,7 +23,18 @@ class Items:
 
     names: tuple[str, ...]
     n_categories: tuple[int, ...]
-    link: str = "probit"
+    family_names: tuple[str, ...]
+
+    @cached_property
+    def families(self) -> list[Family]:
+        """Each item's family."""
+        return [FAMILIES[name] for name in self.family_names]
+
+    @cached_property
+    def members(self) -> dict[str, Mask]:
+        """The items of each family that has any, by its name."""
+        names = np.array(self.family_names)
+        return {name: names == name for name in dict.fromkeys(self.family_names)}
 
     @cached_property
     def ordinal(self) -> Mask:
@@ -54,15 +67,25 @@ class Items:
         return np.arange(self.n_cuts + 1) < np.array(self.n_categories)[:, None]
 
     @cached_property
+    def n_extras(self) -> int:
+        """The width of the matrix of extra parameters."""
+        return max(len(family.extras) for family in self.families)
+
+    @cached_property
+    def cumulative(self) -> Mask:
+        """Which items are a latent response, whole or cut at increasing thresholds."""
+        return np.array([family.is_cumulative for family in self.families])
+
+    @cached_property
     def link_sd(self) -> Floats:
         """The SD of each item's residual when its variance parameter is 1."""
-        return np.where(self.ordinal & (self.link == "logit"), np.pi / np.sqrt(3), 1.0)
+        return np.array([LINK_SD[family.link] for family in self.families])
 
     @cached_property
     def most_information(self) -> Floats:
         """About the most that an answer's log-probability can curve in its linear predictor."""
-        logistic = np.where(np.array(self.n_categories) == 2, 0.3, 0.5)
-        return np.where(self.ordinal & (self.link == "logit"), logistic, 1.0)
+        kinds = zip(self.families, self.n_categories, strict=True)
+        return np.array([family.most_information(count) for family, count in kinds])
 
     @cached_property
     def row_item(self) -> Ints:
@@ -80,21 +103,25 @@ class Items:
         return np.arange(len(self.row_item)) - self.first_row[self.row_item]
 
     @cached_property
-    def row_cuts(self) -> Ints:
-        """Each table row's lower and upper cut, as places in `with_far(cuts)`."""
-        item, level = self.row_item, self.row_level
-        ordinal, size = self.ordinal[item], len(self.names) * self.n_cuts
-        upper = item * self.n_cuts + np.where(ordinal, level, 1)
-        lower = np.where(ordinal & (level == 0), size, upper - 1)
-        upper[level == np.array(self.n_categories)[item] - 1] = size + 1
-        return np.column_stack([lower, upper])
+    def row_parameters(self) -> Ints:
+        """The parameters that each table row reads, as places in `parameter_pool`."""
+        p, blocks = len(self.names), []
+        first_extra, end = p * self.n_cuts, p * (self.n_cuts + self.n_extras)
+        for j, (family, count) in enumerate(zip(self.families, self.n_categories, strict=True)):
+            thresholds = j * self.n_cuts + np.arange(count - 1 if count else 2)
+            extras = first_extra + j * self.n_extras + np.arange(len(family.extras))
+            blocks.append(np.concatenate([thresholds, extras, (end, end + 1)])[family.reads(count)])
+        places = np.full((len(self.row_item), max(b.shape[1] for b in blocks)), end + 2 + ABOVE)
+        for first, block in zip(self.first_row, blocks, strict=True):
+            places[first : first + len(block), : block.shape[1]] = block
+        return places
 
     def row_locals(self, n_dimensions: int) -> Ints:
-        """Each table row's slopes and two cuts, as places in all slopes followed by the cuts."""
+        """Each table row's slopes and parameters, as places in all slopes followed by the pool."""
         if n_dimensions not in self._row_locals:
             slopes = self.row_item[:, None] * n_dimensions + np.arange(n_dimensions)
-            cuts = len(self.names) * n_dimensions + self.row_cuts
-            self._row_locals[n_dimensions] = np.hstack([slopes, cuts])
+            parameters = len(self.names) * n_dimensions + self.row_parameters
+            self._row_locals[n_dimensions] = np.hstack([slopes, parameters])
         return self._row_locals[n_dimensions]
 
     @cached_property
@@ -102,6 +129,6 @@ class Items:
         return {}
 
 
-def with_far(cuts: Floats) -> Floats:
-    """The cuts as a vector, followed by the two outer ones."""
-    return np.concatenate([cuts.ravel(), (-FAR, FAR)])
+def parameter_pool(*matrices: Floats) -> Floats:
+    """The items' cuts and any extras as one vector, followed by the two outer cuts."""
+    return np.concatenate([*matrices, (-FAR, FAR)], axis=None)

@@ -130,6 +130,14 @@ class Estimator(ABC):
         """Sharpen any approximation that is too coarse at this point; say whether one was."""
         return False
 
+    def verify(self, point: Point) -> None:  # noqa: B027
+        """Raise a `FitError` if an approximation that cannot be sharpened is too coarse here."""
+
+    @property
+    def resolution(self) -> float:
+        """The least gain in the objective that is worth searching for."""
+        return 0.0
+
     def loglik(self, point: Point) -> float:
         """The log-likelihood of the sample; NaN if the estimator has none."""
         return point.value

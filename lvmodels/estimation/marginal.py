@@ -1,7 +1,5 @@
-"""Marginal maximum likelihood for ordinal and mixed items, by quadrature."""
+"""Marginal maximum likelihood for ordinal and mixed items."""
 
-import math
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,36 +7,40 @@ from functools import cached_property
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
-from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
-from lvmodels.estimation import margins, mixture
+from lvmodels.errors import FitError
+from lvmodels.estimation import margins
 from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, root_mean_square
-from lvmodels.estimation.quadrature import Grid, cell_table, grid, node_counts
-from lvmodels.graphs import compiled
+from lvmodels.likelihood import choice
+from lvmodels.likelihood.form import Form
+from lvmodels.likelihood.grid import Grid, finer
+from lvmodels.likelihood.integrator import Integrator
+from lvmodels.likelihood.mixture import Design
+from lvmodels.likelihood.posterior import marginal_loglik
+from lvmodels.likelihood.propagation import Propagation, SiteIntegral
+from lvmodels.likelihood.quadrature import Quadrature
+from lvmodels.likelihood.shared import SharedLikelihood
 from lvmodels.spec.layout import Layout
+from lvmodels.spec.matrices import Matrices
 
 _PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
 _COARSE_REACH, _COARSE_NODES = 0.75, 0.58  # shares of the usual radius and nodes per dimension
+_FEWEST_NODES = 0.8  # the share of the needed nodes below which propagation may not settle
+_PROPAGATION_RESOLUTION = 1e-6  # of the log-likelihood, which its sweeps' tolerance blurs
+# Mean errors of a person's log-likelihood: where a grid is worth its time, and where propagation's
+# bias reaches a fifth of a standard error.
+_NOTICEABLE_ERROR, _MOST_ERROR = 0.003, 0.02
+_DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
 
 
 @dataclass
 class _Patterns:
     """One group's distinct answers. `places` says which one each of its real people gave."""
 
-    design: mixture.Design
+    design: Design
     weights: Floats
     places: Ints | slice
     grid: Grid | None = None
-    is_coarse: bool = False
-
-    def fit_grid(self, items: Items, slopes: Floats) -> Grid:
-        """Adopt the grid that these slopes need, unless the present one is finer."""
-        reach, fineness = (_COARSE_REACH, _COARSE_NODES) if self.is_coarse else (1.0, 1.0)
-        counts = node_counts(items, slopes, fineness)
-        self.grid = grid(
-            tuple(map(max, counts, self.grid.counts, strict=True)) if self.grid else counts, reach
-        )
-        return self.grid
 
 
 class MarginalML(Estimator):
@@ -49,23 +51,36 @@ class MarginalML(Estimator):
     def __init__(self, layout: Layout, responses: Responses) -> None:
         super().__init__(layout, responses)
         values, group, weights = responses.padded(_uninformed_categories(layout, responses))
+        self.integrator = _integrator(layout, responses, choice.MOST_ON_SEARCHED_GRID)
+        self.is_coarse = False
         self.patterns: dict[int, _Patterns] = {}
         for g in responses.group_rows:
             rows = slice(None) if layout.n_groups == 1 else group == g
             distinct, places = distinct_patterns(layout.items, values[rows])
             n_real = np.count_nonzero(responses.group == g)
             self.patterns[g] = _Patterns(
-                mixture.Design.of(layout.items, distinct),
+                Design.of(layout.items, distinct),
                 weights[rows] if places is None else np.bincount(places, weights[rows]),
                 slice(n_real) if places is None else places[:n_real],
             )
+
+    @property
+    def resolution(self) -> float:
+        return _PROPAGATION_RESOLUTION if isinstance(self.integrator, Propagation) else 0.0
 
     def at(self, layout: Layout, theta: Floats) -> MarginalPoint:
         return MarginalPoint(self, layout, theta)
 
     def coarsen(self) -> None:
-        for patterns in self.patterns.values():
-            patterns.is_coarse = True
+        self.is_coarse = True
+
+    def grid(self, group: int, form: Form) -> Grid | None:
+        """The grid that the group's first form chose, so that the objective stays smooth."""
+        patterns = self.patterns[group]
+        patterns.grid = patterns.grid or self._needed_grid(form)
+        if isinstance(self.integrator, Propagation):
+            return finer(patterns.grid, self.integrator.grid(form, _FEWEST_NODES))
+        return patterns.grid
 
     def widened(self, point: Point, layout: Layout) -> Point:
         wide = copy(point)
@@ -74,16 +89,42 @@ class MarginalML(Estimator):
         return wide
 
     def refine(self, point: Point) -> bool:
-        parts = _parts(point).values()
-        grids = [part.patterns.fit_grid(part.items, part.slopes) for part in parts]
-        return any(new.counts != part.grid.counts for new, part in zip(grids, parts, strict=True))
+        assert isinstance(point, MarginalPoint)
+        exact = _integrator(point.layout, self.responses, choice.MOST_ON_GRID)
+        may_switch = type(exact) is not type(self.integrator) and not self.is_coarse
+        if may_switch and point.error > _NOTICEABLE_ERROR and point.is_possible_for(exact):
+            self.integrator = exact
+            for patterns in self.patterns.values():
+                patterns.grid = None
+            return True
+        for g, part in point.parts.items():
+            self.patterns[g].grid = finer(part.likelihood.grid, self._needed_grid(part.form))
+        return any(self.patterns[g].grid != p.likelihood.grid for g, p in point.parts.items())
+
+    def verify(self, point: Point) -> None:
+        assert isinstance(point, MarginalPoint)
+        if not self.is_coarse and point.error > _MOST_ERROR:
+            raise FitError(
+                "Marginal ML cannot integrate this model's factors accurately enough (by "
+                f"{point.error:.2g} a person), as when steep items with one-sided answers load on "
+                "closely related factors. Use estimator='wlsmv' with graded probit items, or fit "
+                f"up to {choice.MOST_ON_GRID} factors with independent residuals at a time."
+            )
 
     def loglik(self, point: Point) -> float:
-        weights, rows = self.responses.weights, self.responses.group_rows
-        parts = _parts(point).items()
-        return float(sum(weights[rows[g]] @ part.loglik[part.patterns.places] for g, part in parts))
+        total, responses = 0.0, self.responses
+        for g, part in _parts(point).items():
+            rows = responses.group_rows[g]
+            if isinstance(part.integrator, Propagation):  # worth making more exact, once
+                loglik = marginal_loglik(responses.items, part.matrices, responses.values[rows])
+            else:
+                loglik = part.likelihood.loglik[part.patterns.places]
+            total += float(responses.weights[rows] @ loglik)
+        return total
 
     def test(self, point: Point) -> ChiSquare:
+        if isinstance(self.integrator, Propagation):  # the margins know only a grid so far
+            return ChiSquare("C2", np.nan, 0, len(self.responses), len(self.patterns))
         implied = {g: part.margins for g, part in _parts(point).items()}
         return margins.test(self.responses, implied, point.layout.n_free)
 
@@ -91,9 +132,17 @@ class MarginalML(Estimator):
         return margins.independence_test(self.responses)
 
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
+        if isinstance(self.integrator, Propagation):
+            unknown = np.full((len(point.layout.items.names),) * 2, np.nan)
+            return dict.fromkeys(self.patterns, unknown), np.nan
         found = {g: part.margins.residual_correlations() for g, part in _parts(point).items()}
         pairs = np.triu_indices(len(point.layout.items.names), 1)
         return found, root_mean_square({g: r[pairs] for g, r in found.items()}, self.responses)
+
+    def _needed_grid(self, form: Form) -> Grid | None:
+        if self.is_coarse and isinstance(self.integrator, Quadrature):
+            return self.integrator.grid(form, _COARSE_NODES, _COARSE_REACH)
+        return self.integrator.grid(form)
 
 
 class MarginalPoint(Point):
@@ -102,21 +151,36 @@ class MarginalPoint(Point):
     def __init__(self, estimator: MarginalML, layout: Layout, theta: Floats) -> None:
         self.responses, self.layout, self.theta = estimator.responses, layout, theta
         self.value, self.gradient = 0.0, np.zeros(layout.n_free)
-        self.parts = {
-            g: _GroupPart(self, g, patterns) for g, patterns in estimator.patterns.items()
-        }
-        for part in self.parts.values():
-            if not part.evaluate():
-                self.value = -np.inf
+        self.parts: dict[int, _GroupPart] = {}
+        for g in estimator.patterns:
+            part = self.parts[g] = _GroupPart(estimator, layout, theta, g)
+            self.value += part.value
+            if self.value == -np.inf:
                 return
-            self.value += float(part.patterns.weights @ part.loglik)
             self.gradient[part.columns] += part.gradient
 
     @property
     def runaway(self) -> bool:
         items = self.layout.items
         limit = np.where(items.ordinal, (RUNAWAY_SLOPE * items.link_sd) ** 2, np.inf)
-        return any((np.vecdot(p.slopes, p.slopes) > limit).any() for p in self.parts.values())
+        slopes = (part.form.slopes for part in self.parts.values())
+        return any((np.vecdot(by_item, by_item) > limit).any() for by_item in slopes)
+
+    @cached_property
+    def error(self) -> float:
+        """About how far a person's log-likelihood is from the exact integral, on average."""
+        total = 0.0
+        for likelihood in (part.likelihood for part in self.parts.values()):
+            if isinstance(likelihood.integrator, Propagation):
+                for people, _, integral in likelihood.blocks():
+                    assert isinstance(integral, SiteIntegral)
+                    errors = np.abs(integral.error(likelihood.grid))
+                    total += float(likelihood.weights[people] @ errors)
+        return total / len(self.responses)
+
+    def is_possible_for(self, integrator: Integrator) -> bool:
+        """Whether another integrator finds a distribution at these parameters."""
+        return all(integrator.grid(integrator.form(p.matrices)) for p in self.parts.values())
 
     def search_information(self) -> Floats:
         return self.total({g: part.search_information() for g, part in self.parts.items()})
@@ -125,85 +189,41 @@ class MarginalPoint(Point):
         return self.total({g: part.outer_product for g, part in self.parts.items()})
 
     def information(self) -> Floats:
-        return self.total({g: p.linear_information - p.curvature() for g, p in self.parts.items()})
+        return self.total({g: part.information for g, part in self.parts.items()})
 
     def contributions(self) -> Floats:
         by_group = {g: part.contributions[part.patterns.places] for g, part in self.parts.items()}
-        found = self.stacked(by_group, self.responses)
+        gradients = self.stacked(by_group, self.responses)
         weighted = self.responses.sampling_weights is not None
-        return found * self.responses.weights[:, None] if weighted else found
+        return gradients * self.responses.weights[:, None] if weighted else gradients
 
 
 class _GroupPart:
-    """One group's likelihood: parameters -> standard form -> table -> people.
+    """One group's likelihood, and the chain rule from its standard form to its free parameters."""
 
-    A table row depends on its *local* parameters alone: its item's slopes and its two cuts.
-    """
+    def __init__(self, estimator: MarginalML, layout: Layout, theta: Floats, group: int) -> None:
+        self.estimator, self.integrator, self.group = estimator, estimator.integrator, group
+        self.patterns, self.matrices = estimator.patterns[group], layout.matrices(theta, group)
+        self._linearise(layout)
+        self.value = -np.inf
+        if grid := estimator.grid(group, self.form):
+            self.likelihood = self._likelihood(self.form, grid)
+            self.value = self.likelihood.value
 
-    def __init__(self, point: MarginalPoint, group: int, patterns: _Patterns) -> None:
-        layout = point.layout
-        self.responses, self.group, self.patterns = point.responses, group, patterns
-        self.items, self.columns = layout.items, layout.placements[group].columns
-        self.graph = compiled.standard_form(layout.n_first_order)
-        self.arguments = layout.matrices(point.theta, group), layout.directions[group]
-
-    def evaluate(self) -> bool:
-        """Compute the log-likelihoods and the gradient, if the parameters imply any."""
-        items, weights = self.items, self.patterns.weights
-        self._linearise()
-        if self.patterns.grid is None and not np.isfinite(self.slopes).all():
-            return False
-        self.grid = self.patterns.grid or self.patterns.fit_grid(items, self.slopes)
-        self.table = cell_table(items, self.slopes, self.cuts, self.grid.nodes)
-        if not math.isfinite(self.table[:2].sum()):
-            return False
-        self.loglik, self.counts = np.empty(len(weights)), np.zeros(self.table.shape[1:])
-        self._only_block: tuple[slice, mixture.Design, Floats] | None = None
-        for people, design, shares in self._blocks():
-            self.counts += mixture.expected_counts(
-                design, shares, weights[people], len(self.counts)
-            )
-        by_local = ((self.table[1:3] * self.counts) @ self.grid.levers.mT).sum(axis=0)
-        self.locals = items.row_locals(self.slopes.shape[1])
-        self.by_standard_form = np.bincount(
-            self.locals.ravel(), by_local.ravel(), self.moves.shape[1]
-        )
-        self.gradient = self.moves @ self.by_standard_form
-        return True
+    @property
+    def gradient(self) -> Floats:
+        return self.moves @ self.likelihood.gradient
 
     def widened(self, layout: Layout) -> _GroupPart:
         """A part for contributions to more parameters; the table and posteriors do not change."""
         wide = copy(self)
-        wide.columns = layout.placements[self.group].columns
-        wide.arguments = self.arguments[0], layout.directions[self.group]
-        wide._linearise()
-        for stale in ("jacobian", "contributions"):
-            vars(wide).pop(stale, None)
+        wide._linearise(layout)
+        vars(wide).pop("contributions", None)
         return wide
-
-    def _linearise(self) -> None:
-        self.slopes, self.cuts, d_slopes, d_cuts = self.graph.linearised(*self.arguments)
-        n_free = len(self.columns)
-        moves = (d_slopes.reshape(n_free, -1), d_cuts.reshape(n_free, -1), np.zeros((n_free, 2)))
-        self.moves = np.concatenate(moves, axis=1)
-
-    @cached_property
-    def d_table(self) -> Floats:
-        """Table rows x local parameters x nodes."""
-        levers = self.grid.levers
-        return self.table[1, :, None] * levers[0] + self.table[2, :, None] * levers[1]
-
-    @cached_property
-    def jacobian(self) -> Floats:
-        """Table rows x local parameters x free parameters."""
-        return self.moves.T.take(self.locals, axis=0)
 
     @cached_property
     def contributions(self) -> Floats:
-        found = np.zeros((len(self.loglik), len(self.columns)))
-        for people, design, shares in self._blocks():
-            mixture.add_contributions(design, shares, self.d_table, self.jacobian, found[people])
-        return found
+        return self.likelihood.contributions(self.moves)
 
     @cached_property
     def outer_product(self) -> Floats:
@@ -214,55 +234,65 @@ class _GroupPart:
 
     def search_information(self) -> Floats:
         """With many people per parameter, the contributions' spread will do, and is cheaper."""
-        enough = _COARSE_PEOPLE_PER_PARAMETER if self.patterns.is_coarse else _PEOPLE_PER_PARAMETER
-        if len(self.loglik) < enough * len(self.columns):
-            return self.linear_information
-        mean = self.gradient / self.patterns.weights.sum()
-        return self.outer_product - self.gradient[:, None] * mean
+        is_coarse, gradient = self.estimator.is_coarse, self.gradient
+        enough = _COARSE_PEOPLE_PER_PARAMETER if is_coarse else _PEOPLE_PER_PARAMETER
+        if len(self.patterns.weights) < enough * len(self.columns):
+            return self._linear_information
+        return self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
 
     @cached_property
-    def linear_information(self) -> Floats:
-        """Louis's identity, taking the standard form as linear in the parameters."""
-        n_rows, n_local, n_free = self.jacobian.shape
-        outer = sum(
-            mixture.expected_outer_product(
-                design, shares, self.patterns.weights[people], self.d_table
-            )
-            for people, design, shares in self._blocks()
-        )
-        own = ((self.table[3:] * self.counts) @ self.grid.lever_products).sum(axis=0)
-        jacobian = self.jacobian.reshape(-1, n_free)
-        bent = (own.reshape(n_rows, n_local, n_local) @ self.jacobian).reshape(-1, n_free)
-        return self.outer_product - jacobian.T @ (outer @ jacobian + bent)
-
-    def curvature(self) -> Floats | float:
-        """What the standard form's own bending adds to the Hessian."""
-        by_slope, by_cut = np.split(self.by_standard_form[:-2], [self.slopes.size])
+    def information(self) -> Floats:
+        """The observed information."""
+        if not isinstance(self.integrator, Quadrature):
+            return self._mended_by_differences(self._linear_information.copy())
+        gradient = self.likelihood.gradient
         # With every slope and cut at its own optimum there is nothing to add, or to compile.
-        if np.abs(self.by_standard_form[:-2]).max() < 1e-5 * self.patterns.weights.sum():
-            return 0.0
-        weights = by_slope.reshape(self.slopes.shape), by_cut.reshape(self.cuts.shape)
-        return self.graph.curvature(*self.arguments, weights)
+        bent = gradient[: self.form.slopes.size + self.form.cuts.size]
+        if np.abs(bent).max() < 1e-5 * self.patterns.weights.sum():
+            return self._linear_information
+        arguments = self.matrices, self.directions, self.form, gradient
+        return self._linear_information - self.integrator.curvature(*arguments)
 
     @cached_property
     def margins(self) -> margins.GroupMargins:
+        likelihood = self.likelihood
         return margins.GroupMargins.of_model(
-            self.responses, self.group, self.slopes, self.cuts, self.grid,
-            self.table[0], self.d_table, self.jacobian, self.columns,
+            self.estimator.responses, self.group, self.form.slopes, self.form.cuts, likelihood.grid,
+            likelihood.table.logp, likelihood.d_table, likelihood.jacobian(self.moves),
+            self.columns,
         )  # fmt: skip
 
-    def _blocks(self) -> Iterator[tuple[slice, mixture.Design, Floats]]:
-        if self._only_block:
-            yield self._only_block
-            return
-        runs = mixture.blocks(len(self.loglik), len(self.grid.log_weights))
-        for people in runs:
-            design = self.patterns.design.part(people)
-            self.loglik[people], shares = mixture.posterior(
-                design, self.table[0], self.grid.log_weights
-            )
-            self._only_block = (people, design, shares) if len(runs) == 1 else None
-            yield people, design, shares
+    def _linearise(self, layout: Layout) -> None:
+        self.columns = layout.placements[self.group].columns
+        self.directions = layout.directions[self.group]
+        self.form, self.moves = self.integrator.linearised(self.matrices, self.directions)
+
+    def _likelihood(self, form: Form, grid: Grid) -> SharedLikelihood:
+        patterns = self.patterns
+        return SharedLikelihood(self.integrator, form, grid, patterns.design, patterns.weights)
+
+    @cached_property
+    def _linear_information(self) -> Floats:
+        return self.outer_product - self.likelihood.louis_correction(self.moves)
+
+    def _mended_by_differences(self, information: Floats) -> Floats:
+        """Louis's identity holds the sites fixed, so difference the gradient where they move."""
+        assert isinstance(self.integrator, Propagation)
+        moving = np.flatnonzero(self.integrator.moves_sites(self.directions))
+        gradient, differences = self.gradient, np.empty((len(moving), len(information)))
+        for row, at in zip(differences, moving, strict=True):
+            step = _DIFFERENCE / max(np.abs(self.moves[at]).max(), 1e-300)
+            moved = zip(self.matrices, self.directions, strict=True)
+            matrices = Matrices(*(matrix + step * direction[at] for matrix, direction in moved))
+            form, moves = self.integrator.linearised(matrices, self.directions)
+            nearby = self._likelihood(form, self.likelihood.grid)
+            row[:] = (gradient - moves @ nearby.gradient) / step
+        information[moving], information[:, moving] = differences, differences.T
+        return (information + information.T) / 2
+
+
+def _integrator(layout: Layout, responses: Responses, most_on_grid: int) -> Integrator:
+    return choice.integrator(layout.items, layout.pattern, responses.values, most_on_grid)
 
 
 def _parts(point: Point) -> dict[int, _GroupPart]:

@@ -15,7 +15,7 @@ from lvmodels.data.items import Items
 from lvmodels.data.pairwise import pairwise_moments
 from lvmodels.data.responses import Responses, missing_patterns
 from lvmodels.estimation.base import ChiSquare
-from lvmodels.estimation.quadrature import Grid
+from lvmodels.likelihood.grid import Grid
 from lvmodels.linalg import column_basis, whitener
 
 # Three Gauss-Hermite points stand in for a numeric answer, exactly up to its fifth moment.

@@ -10,6 +10,7 @@ from lvmodels.errors import ModelError, suggestion
 from lvmodels.estimation.base import Point
 from lvmodels.spec.invariance import CLASSES, parameter_class
 from lvmodels.spec.layout import Layout
+from lvmodels.spec.parameter import Parameter
 from lvmodels.spec.structure import Structure
 
 #: (mean, sd) by kind of parameter, such as "loadings", or by name, such as "f=~x2".
@@ -27,16 +28,15 @@ class Penalty(NamedTuple):
         """Read the user's priors. One for a named parameter overrides that for its kind."""
         penalty = cls(np.zeros(layout.n_free), np.zeros(layout.n_free))
         free = [row for row in layout.table if row.value is None]
-        for name in sorted(priors, key=lambda name: name not in CLASSES):
+        kinds = {*CLASSES, *(row.rhs for row in free if row.is_extra)}
+        for name in sorted(priors, key=lambda name: name not in kinds):
             mean, sd = priors[name] if np.shape(priors[name]) == (2,) else (np.nan, np.nan)
             wanted = "".join(name.split())
             chosen = [
-                row.free
-                for row in free
-                if wanted in (row.name, row.label, parameter_class(row.key, structure))
+                row.free for row in free if wanted in (row.name, row.label, _kind(row, structure))
             ]
             if not chosen:
-                known = [*CLASSES, *(row.name for row in free)]
+                known = [*kinds, *(row.name for row in free)]
                 raise ModelError(f"priors: no free parameter is {name!r}.{suggestion(name, known)}")
             if -1 in chosen:
                 raise ModelError(
@@ -46,6 +46,22 @@ class Penalty(NamedTuple):
                 raise ModelError(f"priors: {name!r} needs (mean, sd) with a positive sd.")
             penalty.mean[chosen], penalty.precision[chosen] = mean, sd**-2.0
         return penalty
+
+
+def with_family_priors(layout: Layout, penalty: Penalty | None) -> Penalty | None:
+    """Add the default prior of each extra parameter, such as guessing, that has none yet."""
+    if not layout.items.n_extras:
+        return penalty
+    mean, precision = np.zeros((2, layout.n_free)) if penalty is None else np.array(penalty)
+    for row in layout.table:
+        if row.is_extra and row.free >= 0 and not precision[row.free]:
+            mean[row.free], sd = layout.items.families[layout.position[row.lhs]].extras[row.rhs]
+            precision[row.free] = sd**-2.0
+    return Penalty(mean, precision) if precision.any() else None
+
+
+def _kind(row: Parameter, structure: Structure) -> str:
+    return row.rhs if row.is_extra else parameter_class(row.key, structure)
 
 
 class PenalisedPoint(Point):
@@ -60,6 +76,9 @@ class PenalisedPoint(Point):
 
     def search_information(self) -> Floats:
         return self.likelihood.search_information() + self.prior_information
+
+    def expected_information(self) -> Floats:
+        return self.likelihood.expected_information() + self.prior_information
 
     def information(self) -> Floats:
         return self.likelihood.information() + self.prior_information

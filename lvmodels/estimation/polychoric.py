@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, kernel
-from lvmodels.data.items import Items, with_far
+from lvmodels.data.items import Items, parameter_pool
 from lvmodels.graphs import compiled
 
 _BOUND = 0.999
@@ -77,9 +77,9 @@ def with_numeric(
         graph = compiled.pearson_logp
         arguments: tuple = (0.0, 1.0, 0.0, 1.0, y, other)
         if items.ordinal[b]:
-            places[2:] = items.row_cuts[items.first_row[b] + other.astype(int)].T
+            places[2:] = items.row_parameters[items.first_row[b] + other.astype(int)].T
             graph = compiled.polyserial_logp
-            arguments = 0.0, 1.0, *with_far(margins)[places[2:]], y
+            arguments = 0.0, 1.0, *parameter_pool(margins)[places[2:]], y
         found.rho[at], derivatives = _casewise_maximum(graph, arguments, w, start[at])
         found.gradients[both, at] = derivatives[0]
         for place, by_margin in zip(places, derivatives[1:], strict=True):

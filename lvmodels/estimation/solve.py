@@ -15,7 +15,7 @@ from lvmodels.estimation.defects import defects
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.newton import maximise
 from lvmodels.estimation.normal import NormalML
-from lvmodels.estimation.penalty import PenalisedPoint, Penalty
+from lvmodels.estimation.penalty import PenalisedPoint, Penalty, with_family_priors
 from lvmodels.estimation.start import start_values
 from lvmodels.estimation.wls import DiagonalWLS, FullWLS
 from lvmodels.linalg import correlations
@@ -71,6 +71,7 @@ def solve(
     most_steps: int = 300,
 ) -> Solution:
     """Fit to people who are all usable, until a step would gain less than `tolerance`."""
+    penalty = with_family_priors(layout, penalty)
     try:
         with np.errstate(all="ignore"):  # trial steps may leave the parameter space
             method = _estimator_class(estimator, layout)(layout, responses)
@@ -85,6 +86,8 @@ def solve(
             if any(row.op == "~~" for row in layout.unit_anchors.values()):
                 theta = oriented(layout, point.theta)
                 point = point if theta is point.theta else method.at(layout, theta)
+            if converged:
+                method.verify(point)
     except np.linalg.LinAlgError as error:
         raise FitError(f"The sample is too degenerate for this model ({error}).") from error
     return Solution(method, point, converged, penalty)
@@ -100,20 +103,26 @@ def revisit(
 ) -> Solution:
     """The solution at given parameter values, such as saved ones, without searching."""
     method = _estimator_class(estimator, layout)(layout, responses)
-    return Solution(method, method.at(layout, theta), True, penalty)
+    point = method.at(layout, theta)
+    if np.isfinite(point.value) and method.refine(point):
+        point = method.at(layout, theta)
+    return Solution(method, point, True, with_family_priors(layout, penalty))
 
 
 def unidentified(solution: Solution) -> list[int]:
     """The free parameters that can move together without changing the model's predictions."""
     point = solution.point
-    if not _flat_parameters(point):
+    family_priors = with_family_priors(point.layout, None)
+    if not _flat_parameters(_with_prior(point, family_priors)):
         return []
     # A solution can be singular by accident, as at a zero loading; a point nearby cannot.
     start = _first_point(solution.estimator, point.layout).theta
     nudge = np.random.default_rng(0).uniform(0.97, 1.03, len(start))
     with np.errstate(all="ignore"):
         nearby = solution.estimator.at(point.layout, start * nudge + (start == 0) * (nudge - 1))
-    return _flat_parameters(nearby if np.isfinite(nearby.value) else point)
+    return _flat_parameters(
+        _with_prior(nearby if np.isfinite(nearby.value) else point, family_priors)
+    )
 
 
 def _estimator_class(name: str, layout: Layout) -> type[Estimator]:
@@ -146,7 +155,8 @@ def _search(
         return _with_prior(method.at(layout, theta), penalty)
 
     while True:
-        best, converged = maximise(evaluate, _with_prior(point, penalty), tolerance, most_steps)
+        enough = max(tolerance, method.resolution)
+        best, converged = maximise(evaluate, _with_prior(point, penalty), enough, most_steps)
         best = best.likelihood if isinstance(best, PenalisedPoint) else best
         # A point that did not move chose the approximations itself, so they suit it.
         if best is point or not (converged and method.refine(best)):

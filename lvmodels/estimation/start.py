@@ -3,18 +3,18 @@
 import math
 
 import numpy as np
-from scipy.special import ndtri
 
-from lvmodels.arrays import Floats, Mask, kernel
+from lvmodels.arrays import Floats, kernel
 from lvmodels.data.pairwise import pairwise_moments
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
+from lvmodels.families import FAMILIES
 from lvmodels.spec.identification import identified
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
 _MOST_COMMUNALITY = 0.9
-_ROOT_2PI = math.sqrt(2 * math.pi)
+_MOST_LOADING = math.sqrt(_MOST_COMMUNALITY)
 _SAMPLE = 10_000  # more rows would not improve a start
 
 
@@ -30,12 +30,14 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
     factor_cov, paths = blank.factor_cov, blank.paths
     if len(factor_cov) > 1 and correlated:
         factor_cov, paths = _factor_relations(corr, standardised, layout)
-    loadings, residual_var, intercepts, thresholds = _on_response_scale(
-        standardised, mean, sd, _quantiles(layout, responses), items.has_cut, items.link_sd
-    )
+    sizes = np.sqrt(np.vecdot(standardised, standardised)) + 1e-300
+    slopes, thresholds = _slopes_and_thresholds(layout, responses, np.minimum(sizes, _MOST_LOADING))
+    unit = np.where(items.ordinal, 1.0, sd)
+    residual_var = np.where(items.ordinal, 1.0, (1 - slopes**2) * sd**2)
     pooled = Matrices(
-        loadings, paths, factor_cov, blank.factor_means,
-        blank.residual_cov * residual_var, residual_var, intercepts, thresholds,
+        standardised * (slopes * unit / sizes)[:, None], paths, factor_cov, blank.factor_means,
+        blank.residual_cov * residual_var, residual_var, mean * ~items.ordinal, thresholds,
+        blank.extras,
     )  # fmt: skip
     groups = [pooled]
     if layout.n_groups > 1:
@@ -50,47 +52,21 @@ def _moments(values: Floats) -> tuple[Floats, Floats, Floats]:
     return pairwise_moments(values[:: 1 + len(values) // _SAMPLE])
 
 
-def _quantiles(layout: Layout, responses: Responses) -> Floats:
-    """The thresholds that standard normal responses would have."""
+def _slopes_and_thresholds(
+    layout: Layout, responses: Responses, correlations: Floats
+) -> tuple[Floats, Floats]:
+    """Each family's start, for items that correlate this much with a standard normal trait."""
     items = layout.items
-    if not items.any_ordinal:
-        return layout.blank.thresholds
-    below = (responses.category_counts.sum(axis=0) + 0.25 * items.has_category).cumsum(axis=1)
-    shares = below[:, :-1] / np.maximum(below[:, -1:], 1e-300)
-    return np.where(items.has_cut, ndtri(shares), layout.blank.thresholds)
-
-
-@kernel
-def _on_response_scale(
-    standardised: Floats,
-    mean: Floats,
-    sd: Floats,
-    quantiles: Floats,
-    has_cut: Mask,
-    link_sd: Floats,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Loadings, residual variances, intercepts and thresholds of the items' latent responses."""
-    loadings, thresholds = standardised.copy(), quantiles.copy()
-    residual_var, intercepts = np.ones(len(sd)), np.zeros(len(sd))
-    for j in range(len(sd)):
-        size = 1e-300
-        for loading in standardised[j]:
-            size += loading**2
-        if has_cut[j, 0]:
-            # Category numbers correlate less than the latent responses behind them.
-            density = 0.0
-            for k in range(has_cut.shape[1]):
-                density += has_cut[j, k] * math.exp(-0.5 * quantiles[j, k] ** 2) / _ROOT_2PI
-            communality = min(size * (sd[j] / density) ** 2, _MOST_COMMUNALITY)
-            spread = link_sd[j] / math.sqrt(1 - communality)
-            for k in range(has_cut.shape[1]):
-                thresholds[j, k] *= spread if has_cut[j, k] else 1.0
-        else:
-            communality, spread = min(size, _MOST_COMMUNALITY), sd[j]
-            residual_var[j], intercepts[j] = (1 - communality) * sd[j] ** 2, mean[j]
-        for f in range(loadings.shape[1]):
-            loadings[j, f] *= spread * math.sqrt(communality / size)
-    return loadings, residual_var, intercepts, thresholds
+    slopes, thresholds = correlations.copy(), layout.blank.thresholds.copy()
+    if items.any_ordinal:
+        counts = responses.category_counts.sum(axis=0) + 0.25 * items.has_category
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+        for family, members in items.members.items():
+            slopes[members], thresholds[members] = FAMILIES[family].start(
+                shares[members], correlations[members]
+            )
+        thresholds = np.where(items.has_cut, thresholds, layout.blank.thresholds)
+    return slopes, thresholds
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from pytensor.graph import vectorize_graph
 
 from lvmodels.arrays import Floats
 from lvmodels.compiling import compile_graph, in_float64
-from lvmodels.graphs import cells, structure
+from lvmodels.graphs import pairs, structure
 from lvmodels.spec.matrices import Matrices
 
-_NDIMS = Matrices(2, 2, 2, 1, 2, 1, 1, 2)
+_NDIMS = Matrices(2, 2, 2, 1, 2, 1, 1, 2, 2)
 
 
 def _pullback(
@@ -30,58 +29,46 @@ def _pullback(
 class Elementwise:
     """An elementwise graph with its derivatives in the first `n_varying` arguments.
 
-    A call returns the value, the first derivatives and, if `order` is 2, the upper triangle of
-    the second, stacked on a new first axis.
+    A call returns the value and those derivatives, stacked on a new first axis.
     """
 
-    def __init__(
-        self, graph: Callable[..., Any], n_inputs: int, n_varying: int, order: int
-    ) -> None:
-        self.graph, self.n_inputs, self.n_varying, self.order = graph, n_inputs, n_varying, order
+    def __init__(self, graph: Callable[..., Any], n_inputs: int, n_varying: int) -> None:
+        self.graph, self.n_inputs, self.n_varying = graph, n_inputs, n_varying
         self._function: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Floats:
         stacked = np.empty((self.n_inputs, *np.broadcast(*arguments).shape))
         for i, argument in enumerate(arguments):
             stacked[i] = argument
-        return self.of_stacked(stacked)
-
-    def of_stacked(self, arguments: Floats) -> Floats:
-        """The same, for arguments that are the rows of one array."""
         self._function = self._function or self._build()
-        outputs = self._function(*np.ascontiguousarray(arguments).reshape(self.n_inputs, -1))
-        return np.concatenate(outputs).reshape(len(outputs), *arguments.shape[1:])
+        outputs = self._function(*stacked.reshape(self.n_inputs, -1))
+        return np.concatenate(outputs).reshape(len(outputs), *stacked.shape[1:])
 
     @in_float64()
     def _build(self) -> Callable[..., Any]:
         scalars = [pt.dscalar() for _ in range(self.n_inputs)]
-        varying = scalars[: self.n_varying]
         value = self.graph(*scalars)
-        first = pt.grad(value, varying) if varying else []
-        pairs = combinations_with_replacement(range(self.n_varying), 2) if self.order == 2 else ()
-        second = [pt.grad(first[i], varying[j]) for i, j in pairs]
+        gradient = pt.grad(value, scalars[: self.n_varying])
         vectors = [pt.dvector() for _ in scalars]
-        outputs = vectorize_graph(
-            [value, *first, *second], dict(zip(scalars, vectors, strict=True))
-        )
+        outputs = vectorize_graph([value, *gradient], dict(zip(scalars, vectors, strict=True)))
         return compile_graph(vectors, outputs)
 
 
 class Structural:
-    """A graph from a model's matrices, and any constant vectors, to two arrays."""
+    """A graph from a model's matrices, and constants of these ranks, to some arrays."""
 
     @in_float64()
-    def __init__(self, graph: Callable[..., tuple[Any, Any]], n_constants: int = 0) -> None:
+    def __init__(self, graph: Callable[..., Sequence[Any]], ranks: Sequence[int] = ()) -> None:
         self._matrices = [pt.tensor(shape=(None,) * ndim) for ndim in _NDIMS]
-        self._constants = [pt.dvector() for _ in range(n_constants)]
+        self._constants = [pt.tensor(shape=(None,) * ndim) for ndim in ranks]
         self._outputs = list(graph(Matrices(*self._matrices), *self._constants))
         self._linearise: Callable[..., Any] | None = None
         self._curve: Callable[..., Any] | None = None
 
     def linearised(
         self, matrices: Matrices, directions: Matrices, *constants: Floats
-    ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Both outputs, then the derivative of each along every direction (the first axis)."""
+    ) -> tuple[Floats, ...]:
+        """The outputs, then the derivative of each along every direction (the first axis)."""
         if self._linearise is None:
             self._linearise = self._build_linearised()
         return self._linearise(*matrices, *directions, *constants)
@@ -119,20 +106,17 @@ class Structural:
         return hessian
 
 
-category_logp = {
-    link: Elementwise(partial(cells.category_logp, link), 2, 2, order=2)
-    for link in ("probit", "logit")
-}
-category_logp_only = {
-    link: Elementwise(partial(cells.category_logp, link), 2, 0, order=0)
-    for link in ("probit", "logit")
-}
-numeric_coefficient = Elementwise(cells.numeric_coefficient, 3, 2, order=2)
-bivariate_cdf = Elementwise(cells.bivariate_cdf, 3, 3, order=1)
-polyserial_logp = Elementwise(cells.polyserial_logp, 6, 5, order=1)
-pearson_logp = Elementwise(cells.pearson_logp, 7, 5, order=1)
+bivariate_cdf = Elementwise(pairs.bivariate_cdf, 3, 3)
+polyserial_logp = Elementwise(pairs.polyserial_logp, 6, 5)
+pearson_logp = Elementwise(pairs.pearson_logp, 7, 5)
 implied_moments = Structural(structure.implied_moments)
-standardised_moments = Structural(structure.standardised_moments, n_constants=1)
+standardised_moments = Structural(structure.standardised_moments, ranks=[1])
+
+
+@cache
+def site_form() -> Structural:
+    """The form that expectation propagation takes, for any number of factors."""
+    return Structural(structure.site_form, ranks=[2, 2, 2, 1])
 
 
 @cache

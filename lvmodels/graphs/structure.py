@@ -36,18 +36,42 @@ def standardised_moments(m: Matrices, ordinal: Any) -> tuple[Any, Any]:
 def standard_form(m: Matrices, mean: Any, root: Any) -> tuple[Any, Any]:
     """Slopes and cuts on x ~ N(0, I), for factors mean + root @ x, in units of the residual.
 
-    An answer is above category k with probability link(slopes @ x - cuts[k]).
+    A graded answer is above category k with probability link(slopes @ x - cuts[k]).
     """
     sd = m.residual_var[:, None] ** 0.5
     return m.loadings @ root / sd, (m.thresholds - (m.intercepts + m.loadings @ mean)[:, None]) / sd
 
 
+def cholesky_columns(cov: Any, n_columns: int) -> list[Any]:
+    """By elimination: PyTensor's own Cholesky has a derivative that numba cannot compile."""
+    columns = []
+    for d in range(n_columns):
+        columns.append(cov[d] / cov[d, d] ** 0.5)
+        cov = cov - columns[-1][:, None] * columns[-1]
+    return columns
+
+
 def own_standard_form(m: Matrices, n_dimensions: int) -> tuple[Any, Any]:
     """The standard form under the model's own factor distribution, on its first-order factors."""
     mean, cov = factor_moments(m)
-    # Cholesky by elimination: PyTensor's own has a derivative that numba cannot compile.
-    columns = []
-    for d in range(n_dimensions):
-        columns.append(cov[d] / cov[d, d] ** 0.5)
-        cov = cov - columns[-1][:, None] * columns[-1]
-    return standard_form(m, mean, pt.stack(columns, axis=1))
+    return standard_form(m, mean, pt.stack(cholesky_columns(cov, n_dimensions), axis=1))
+
+
+def site_form(
+    m: Matrices, of_factors: Any, of_items: Any, identity: Any, noise: Any
+) -> tuple[Any, Any, Any]:
+    """Each item's slope on its standardised site, its cuts, and the sites' correlations.
+
+    `of_factors` and `of_items` have a row for each site, with a 1 for the factor or the item's
+    predictor that it is. An item with a positive `noise` keeps only that much residual variance,
+    and its site takes the rest: `m.residual_cov` holds those residuals, by site.
+    """
+    mean, cov = factor_moments(m)
+    reads = of_factors + of_items @ m.loadings
+    site_cov = reads @ cov @ reads.T + m.residual_cov - identity * (of_items @ noise)
+    sd = (site_cov * identity).sum(axis=1) ** 0.5
+    of_own_site = sd @ of_items
+    slopes = of_own_site + (1 - of_items.sum(axis=0)) * (m.loadings @ (sd @ of_factors))
+    unit = (noise + (noise <= 0) * m.residual_var)[:, None] ** 0.5
+    cuts = m.thresholds - (m.intercepts + m.loadings @ mean)[:, None]
+    return slopes[:, None] / unit, cuts / unit, site_cov / sd / sd[:, None]

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from lvmodels.arrays import Floats
-from lvmodels.data.items import Items
 from lvmodels.errors import FitError, FitWarning, ModelError, require_choice
 from lvmodels.estimation.solve import Solution, solve
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.inference.item_tests import ItemTest, score_tests, untie
+from lvmodels.likelihood.curves import expected_answer
 from lvmodels.problem import Problem
 from lvmodels.spec.linking import unlinked_groups
 from lvmodels.spec.matrices import Matrices
@@ -155,16 +155,7 @@ def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> tuple[ob
         loadings = np.array([groups[g].loadings[j], groups[first].loadings[j]])
         variances, axes = np.linalg.eigh(loadings @ cov @ loadings.T)
         own, reference = (loadings @ mean)[:, None] + axes * np.sqrt(variances.clip(0)) @ nodes
-        gap = _expected(codebook.items, groups[g], j, own)
-        gap -= _expected(codebook.items, groups[first], j, reference)
+        gap = expected_answer(codebook.items, groups[g], j, own)
+        gap -= expected_answer(codebook.items, groups[first], j, reference)
         found.append((codebook.group_labels[g], float(weights @ gap), float(weights @ abs(gap))))
     return max(found, key=lambda effect: effect[2])
-
-
-def _expected(items: Items, m: Matrices, j: int, explained: Floats) -> Floats:
-    """Item j's expected answer, or category number, given what the factors explain of it."""
-    predictor = m.intercepts[j] + explained
-    if not items.ordinal[j]:
-        return predictor
-    past = (predictor[:, None] - m.thresholds[j, items.has_cut[j]]) / abs(m.residual_var[j]) ** 0.5
-    return (special.ndtr if items.link == "probit" else special.expit)(past).sum(axis=1)

@@ -12,10 +12,10 @@ from scipy.special import ndtri
 
 from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
-from lvmodels.estimation.quadrature import cell_table
 from lvmodels.fit import Fit
 from lvmodels.graphs.structure import factor_moments, standard_form
-from lvmodels.scoring.evidence import information_and_skew
+from lvmodels.likelihood.cells import information_and_skew
+from lvmodels.likelihood.form import Form
 from lvmodels.scoring.priors import Normal, pooled
 from lvmodels.spec.matrices import Matrices
 
@@ -96,9 +96,9 @@ def _precision(items: Items, m: Matrices, whole: Normal) -> tuple[Floats, Floats
     density = np.exp(-0.5 * squares.clip(max=50)) * items.has_cut
     noise = np.abs(m.residual_var) + 0.05 * explained
     if items.any_ordinal:
-        table = cell_table(items, slopes, cuts, ndtri(np.linspace(0.025, 0.975, 20))[None])
-        noise = np.where(
-            items.ordinal, 1 / information_and_skew(items, table)[0].mean(axis=1), noise
+        table = Form(slopes, cuts, m.extras).table(
+            items, ndtri(np.linspace(0.025, 0.975, 20))[None]
         )
+        noise = np.where(items.ordinal, 1 / information_and_skew(table)[0].mean(axis=1), noise)
     shares = density / np.maximum(density.sum(axis=1, keepdims=True), 1e-300)
     return shares, np.concatenate([noise, whole.cov.diagonal()])

@@ -8,18 +8,18 @@ from matplotlib.figure import Figure
 
 from lvmodels.arrays import Floats
 from lvmodels.errors import FitError, ModelError, require_choice
-from lvmodels.estimation.quadrature import cell_table
 from lvmodels.graphs.structure import standard_form
+from lvmodels.likelihood.cells import Cells, information_and_skew
+from lvmodels.likelihood.form import Form
 from lvmodels.reporting import style
 from lvmodels.scoring.calibration import Calibration
-from lvmodels.scoring.evidence import information_and_skew
 
 
 def information(calibration: Calibration, factor: str, group: int = 0) -> pd.DataFrame:
     """Trait values x items: the Fisher information of each of the factor's items in a group."""
     items, f = calibration.codebook.items, calibration.factors.index(factor)
     trait, slopes, table = _along(calibration, f, group)
-    found = information_and_skew(items, table)[0] * slopes**2
+    found = information_and_skew(table)[0] * slopes**2
     own = (slopes[:, 0] != 0) & ~np.isin(items.names, calibration.codebook.unasked[group])
     return pd.DataFrame(found[own].T, pd.Index(trait, name=factor), np.array(items.names)[own])
 
@@ -36,7 +36,7 @@ def item_curves(calibration: Calibration, item: str, group: int = 0) -> pd.DataF
     trait, _, table = _along(calibration, f, group)
     index = pd.Index(trait, name=calibration.factors[f])
     if items.ordinal[j]:
-        chances = np.exp(table[0, items.row_item == j].T)
+        chances = np.exp(table.logp[items.row_item == j].T)
         return pd.DataFrame(chances, index, calibration.codebook.categories[item])
     expected = m.intercepts[j] + m.loadings[j] @ mean + m.loadings[j, f] * (trait - mean[f])
     return pd.DataFrame({"expected": expected}, index)
@@ -101,7 +101,7 @@ def _label_peak(ax: style.Axes, curve: pd.Series, colour: object) -> None:
     ax.text(*place, style.literal(curve.name), color=colour, fontsize=8, ha=side, clip_on=True)
 
 
-def _along(calibration: Calibration, f: int, group: int) -> tuple[Floats, Floats, Floats]:
+def _along(calibration: Calibration, f: int, group: int) -> tuple[Floats, Floats, Cells]:
     """Values of factor f that cover every group, the items' slopes, and their table there."""
     means, variances = np.array([(d.mean[f], d.cov[f, f]) for d in calibration.distributions]).T
     matrices, mean = calibration.groups[group], calibration.distributions[group].mean
@@ -114,5 +114,5 @@ def _along(calibration: Calibration, f: int, group: int) -> tuple[Floats, Floats
     matrices = matrices._replace(residual_var=np.where(exact, np.nan, matrices.residual_var))
     slopes, cuts = standard_form(matrices, mean, np.eye(len(mean))[:, [f]])
     slopes[exact] = np.where(matrices.loadings[exact][:, [f]] == 0, 0.0, np.nan)
-    table = cell_table(calibration.codebook.items, slopes, cuts, (trait - mean[f])[None])
-    return trait, slopes, table
+    form = Form(slopes, cuts, matrices.extras)
+    return trait, slopes, form.table(calibration.codebook.items, (trait - mean[f])[None])

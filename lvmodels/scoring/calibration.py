@@ -11,6 +11,7 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.data.codebook import Codebook
 from lvmodels.errors import ModelError, require_choice
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.likelihood.posterior import marginal_loglik
 from lvmodels.scoring.priors import NAMED_PRIORS, Normal, Prior, common_prior, pooled
 from lvmodels.scoring.scores import METHODS, score
 from lvmodels.spec.matrices import Matrices
@@ -57,6 +58,16 @@ class Calibration:
         values, group = self.encode(data, own_priors=shared is None and method in ("eap", "map"))
         scores, errors = self.score_values(values, group, method, shared)
         return score_frame(self.factors, scores, errors, data.index)
+
+    def loglik(self, data: pd.DataFrame) -> pd.Series:
+        """Each row's marginal log-likelihood; see `Fit.loglik`."""
+        values, group = self.encode(data, own_priors=True)
+        loglik = np.zeros(len(values))
+        for g, matrices in enumerate(self.groups):
+            rows = (group == g) & ~np.isnan(values).all(axis=1)
+            if rows.any():
+                loglik[rows] = marginal_loglik(self.codebook.items, matrices, values[rows])
+        return pd.Series(loglik, data.index, name="loglik")
 
     def encode(self, data: pd.DataFrame, own_priors: bool) -> tuple[Floats, Ints]:
         """Answers and groups. With invariant items and one prior, the data need name no group."""

@@ -14,9 +14,9 @@ from lvmodels.bayes.people import answering_rows, person_coords
 from lvmodels.bayes.predictors import names_of, terms
 from lvmodels.data.items import Items
 from lvmodels.errors import DataError, ModelError
+from lvmodels.likelihood.choice import n_informed
 from lvmodels.linalg import column_basis
 from lvmodels.scoring.calibration import Calibration
-from lvmodels.scoring.evidence import n_informed
 from lvmodels.scoring.priors import Normal, Prior
 from lvmodels.spec.matrices import Matrices
 

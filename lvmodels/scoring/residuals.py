@@ -6,16 +6,12 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
+from lvmodels.likelihood.choice import covarying_items
 from lvmodels.linalg import correlations
 from lvmodels.scoring.priors import Normal
 from lvmodels.spec.matrices import Matrices
 
 _LEAST_EIGENVALUE = 0.005
-
-
-def covarying_items(m: Matrices) -> Ints:
-    """The items whose residuals covary with another's."""
-    return np.flatnonzero(np.count_nonzero(m.residual_cov, axis=1) > 1)
 
 
 def as_factors(m: Matrices, covarying: Ints, shape: tuple[int, int], xp: Any = np) -> Matrices:
@@ -54,16 +50,16 @@ def locally_independent(items: Items, m: Matrices, prior: Normal) -> tuple[Matri
         paths=0 * prior.cov,
         factor_means=prior.mean,
         factor_cov=prior.cov,
-        residual_cov=_made_possible(m.residual_cov),
+        residual_cov=made_possible(m.residual_cov),
     )
     wide = as_factors(flat, covarying, m.loadings.shape)
     return wide, Normal(wide.factor_means, wide.factor_cov)
 
 
-def _made_possible(cov: Floats) -> Floats:
+def made_possible(cov: Floats) -> Floats:
     """Shrink an inadmissible fit's covariances until they could occur, so that it still scores."""
     least = np.linalg.eigvalsh(correlations(cov))[0]
-    if least > 0:
+    if least > 0 or not cov.diagonal().all():
         return cov
     variances = np.diag(cov.diagonal())
     return variances + (cov - variances) * (1 - _LEAST_EIGENVALUE) / (1 - least)

@@ -1,6 +1,7 @@
 """Drawing answers from a fitted model, or from the values written in a model's syntax."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,9 @@ from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses
 from lvmodels.errors import ModelError, require_choice
+from lvmodels.families import EXTRAS
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.likelihood.curves import category_chances
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.spec.matrices import Matrices
 
@@ -31,12 +34,16 @@ def simulate_values(
     """People x items answers, with categories counted from 0, for people x factors traits."""
     shape = len(factors), len(items.names)
     residuals = _normal(np.zeros(shape[1]), matrices.residual_cov, shape[0], rng)
-    if items.link == "logit":
+    if (is_logistic := items.link_sd > 1).any():
         logistic = rng.logistic(size=shape) * np.sqrt(matrices.residual_var)
-        residuals = np.where(items.ordinal, logistic, residuals)
+        residuals = np.where(is_logistic, logistic, residuals)
     values = matrices.intercepts + factors @ matrices.loadings.T + residuals
-    for j in np.flatnonzero(items.ordinal):
+    for j in np.flatnonzero(items.ordinal & items.cumulative):
         values[:, j] = np.searchsorted(matrices.thresholds[j, items.has_cut[j]], values[:, j])
+    for j in np.flatnonzero(~items.cumulative).tolist():  # no latent response is cut
+        explained = factors @ matrices.loadings[j]
+        below = category_chances(items, matrices, j, explained)[:-1].cumsum(axis=0)
+        values[:, j] = (rng.random(len(factors)) > below).sum(axis=0)
     return values
 
 
@@ -82,6 +89,7 @@ def population(model: Model, n: Sizes) -> Calibration:
     categories = {item: _categories(model, item) for item in model.ordinal_items}
     unasked: list[list[str]] = [[] for _ in labels or [None]]
     codebook = Codebook(model.items, categories, model.link, model.group, labels, unasked)
+    codebook = replace(codebook, families=model.families)
     layout = model.layout(codebook)
     blank = layout.blank
     defaults = blank._replace(loadings=blank.loadings + 1, paths=blank.paths + 1)
@@ -90,17 +98,17 @@ def population(model: Model, n: Sizes) -> Calibration:
     groups = layout.all_matrices(theta)
     for matrices in groups:
         disordered = (np.diff(matrices.thresholds) <= 0) & layout.items.has_cut[:, 1:]
+        disordered[~layout.items.cumulative] = False
         if disordered.any():
             item = model.items[disordered.any(axis=1).argmax()]
             raise ModelError(f"The thresholds of {item!r} must increase.")
-    if model.link == "logit" and model.structure.has_residual_covariances:
-        raise ModelError("Residual covariances need link='probit', not 'logit'.")
     return Calibration(codebook, model.factors, groups, np.ones(len(groups)))
 
 
 def _categories(model: Model, item: str) -> list[int]:
     """0 and 1 for a binary item, and from 1 upwards for any other."""
     written = [key for key in model.structure.statements if key[:2] == (item, "|")]
+    written = [key for key in written if key[2] not in EXTRAS]
     count = 1 + max((int(key[2][1:]) for key in written), default=1)
     limits.enforce(count, limits.CATEGORIES, f"categories in item {item!r}", ModelError)
     return [0, 1] if count == 2 else list(range(1, count + 1))

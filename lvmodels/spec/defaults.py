@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from lvmodels.data.codebook import Codebook
+from lvmodels.families import FAMILIES
 from lvmodels.spec.invariance import Invariance, parameter_class
 from lvmodels.spec.structure import Key, Structure
 
@@ -24,6 +25,7 @@ class Defaults:
         yield from (key for key in written if key[1] == "=~")
         for item, categories in self.codebook.categories.items():
             yield from ((item, "|", f"t{k}") for k in range(1, len(categories)))
+            yield from ((item, "|", name) for name in FAMILIES[self.codebook.family(item)].extras)
         yield from ((name, "~~", name) for name in (*items, *factors))
         explained = {rhs for _, op, rhs in written if op == "=~"}
         exogenous = [f for f in factors if f not in explained]

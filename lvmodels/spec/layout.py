@@ -58,10 +58,12 @@ class Layout:
         """The matrices before any row is entered: items that say nothing about the factors."""
         p, m = len(self.items.names), len(self.factors)
         thresholds = np.tile(np.arange(self.items.n_cuts, dtype=float), (p, 1))
-        zeros = np.zeros
+        zeros, extras = np.zeros, np.zeros((p, self.items.n_extras))
+        for j, family in enumerate(self.items.families):
+            extras[j, : len(family.extras)] = [mean for mean, _ in family.extras.values()]
         return Matrices(
             zeros((p, m)), zeros((m, m)), np.eye(m), zeros(m),
-            np.eye(p), np.ones(p), zeros(p), thresholds,
+            np.eye(p), np.ones(p), zeros(p), thresholds, extras,
         )  # fmt: skip
 
     def unflatten(self, entries: np.ndarray) -> Matrices:
@@ -166,7 +168,7 @@ class Layout:
     @cached_property
     def fixed_thresholds(self) -> list[list[Parameter]]:
         """By group, the thresholds that the user fixed."""
-        fixed = [row for row in self.table if row.op == "|" and row.value is not None]
+        fixed = [row for row in self.table if row.is_threshold and row.value is not None]
         return [[row for row in fixed if row.group == g] for g in range(self.n_groups)]
 
     @cached_property
@@ -177,7 +179,7 @@ class Layout:
     def is_location(self, row: Parameter) -> bool:
         """Whether a row is an ordinal item's threshold or a numeric item's intercept."""
         if row.op != "~1" or row.lhs in self.factors:
-            return row.op == "|"
+            return row.is_threshold
         return not self.items.ordinal[self.position[row.lhs]]
 
     def names(self, group_labels: Sequence[object] = ()) -> list[str]:
@@ -206,7 +208,9 @@ class Layout:
         """The flat entries that a row fills."""
         at, i = self._numbered, self.position[row.lhs]
         latent = row.lhs in self.factors
-        if row.op == "|":
+        if row.is_extra:
+            return [at.extras[i, list(self.items.families[i].extras).index(row.rhs)]]
+        if row.is_threshold:
             return [at.thresholds[i, int(row.rhs[1:]) - 1]]
         if row.op == "~1":
             return [(at.factor_means if latent else at.intercepts)[i]]

@@ -24,6 +24,7 @@ class Matrices(NamedTuple):
     residual_var: Any  # p: the diagonal again, for graphs that need no more
     intercepts: Any  # p
     thresholds: Any  # p x (most categories - 1), padded
+    extras: Any  # p x most extras: a family's further parameters, such as guessing
 
     def rescaled(self, shift: Floats, scale: Floats, ordinal: Mask) -> Matrices:
         """The same model for the factors (eta - shift) / scale."""

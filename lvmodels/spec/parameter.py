@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
+from lvmodels.families import EXTRAS
 from lvmodels.spec.structure import Key
 
 #: Places in the free vector, each with its weight.
@@ -35,6 +36,16 @@ class Parameter:
     def name(self) -> str:
         """The parameter as lavaan abbreviates it, such as `f=~x2` or `x2|t1`."""
         return "".join(self.key)
+
+    @property
+    def is_extra(self) -> bool:
+        """Whether this is a family's further parameter, such as guessing."""
+        return self.op == "|" and self.rhs in EXTRAS
+
+    @property
+    def is_threshold(self) -> bool:
+        """Whether this is an ordinal item's threshold."""
+        return self.op == "|" and self.rhs not in EXTRAS
 
     @property
     def subject(self) -> str:

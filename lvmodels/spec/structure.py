@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from lvmodels import limits
 from lvmodels.errors import ModelError, suggestion
+from lvmodels.families import EXTRAS
 from lvmodels.spec.blocks import merge_blocks
 from lvmodels.spec.expressions import evaluate, names
 from lvmodels.spec.syntax import Statement
@@ -63,12 +64,14 @@ class Structure:
         return structure
 
     @property
-    def has_residual_covariances(self) -> bool:
-        """Whether any two items covary beyond what the factors explain."""
-        return any(
-            op == "~~" and lhs != rhs and lhs in self.items and s.modifiers != ((0.0,),)
+    def covarying_items(self) -> list[str]:
+        """The items that covary with another beyond what the factors explain."""
+        return [
+            item
             for (lhs, op, rhs), s in self.statements.items()
-        )
+            if op == "~~" and lhs != rhs and lhs in self.items and s.modifiers != ((0.0,),)
+            for item in (lhs, rhs)
+        ]
 
     @cached_property
     def exact_indicators(self) -> set[str]:
@@ -92,7 +95,7 @@ class Structure:
             if (lhs in self.items) != (rhs in self.items):
                 raise ModelError(f"'{statement}': an item cannot covary with a factor.")
             lhs, rhs = sorted((lhs, rhs), key=known.index)
-        if op == "|" and not re.fullmatch(r"t[1-9][0-9]*", rhs):
+        if op == "|" and rhs not in EXTRAS and not re.fullmatch(r"t[1-9][0-9]*", rhs):
             raise ModelError(f"'{statement}': thresholds are named t1, t2 and so on.")
         return lhs, op, rhs
 

@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from lvmodels.data.codebook import Codebook
 from lvmodels.errors import ModelError, suggestion
+from lvmodels.families import EXTRAS
 from lvmodels.spec.blocks import block_order
 from lvmodels.spec.constraints import constrained
 from lvmodels.spec.defaults import Defaults
@@ -59,8 +60,8 @@ def _check_names(structure: Structure, invariance: Invariance, keys: list[Key]) 
     if not unknown:
         return
     key, reason = min(unknown), "is not a parameter of this model"
-    if key[1] == "|":
-        count = sum(known[:2] == key[:2] for known in keys)
+    if key[1] == "|" and key[2] not in EXTRAS:
+        count = sum(known[:2] == key[:2] and known[2] not in EXTRAS for known in keys)
         reason = f"does not exist: {key[0]!r} has {count} thresholds"
         reason += "" if count else ", as it is not declared ordered"
     raise ModelError(f"'{Statement(*key)}' {reason}.")

@@ -14,7 +14,7 @@ from scipy import stats
 
 import lvmodels as lv
 from lvmodels.bayes import free, kernels
-from lvmodels.estimation.quadrature import grid
+from lvmodels.likelihood.grid import grid
 
 pytestmark = pytest.mark.usefixtures("uncompiled")
 

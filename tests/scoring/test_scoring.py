@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, signal, special, stats
 
 import lvmodels as lv
-from lvmodels import limits
+from lvmodels.likelihood import choice
 from lvmodels.scoring.simulate import population
 
 METHODS = ["eap", "map", "ml", "wle"]
@@ -167,7 +167,7 @@ def two_factors(ordered):
 def test_expectation_propagation_agrees_with_the_grid(ordered, monkeypatch):
     calibration, data = two_factors(ordered)
     on_grid = calibration.scores(data)
-    monkeypatch.setattr(limits, "QUADRATURE_FACTORS", 0)
+    monkeypatch.setattr(choice, "MOST_ON_GRID", 0)
     propagated = calibration.scores(data)
     assert not propagated.equals(on_grid)
     assert_allclose(propagated[["f", "g"]], on_grid[["f", "g"]], atol=0.005)

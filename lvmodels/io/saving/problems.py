@@ -33,6 +33,7 @@ def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes:
     archive["model.json"] = {
         "syntax": model.syntax,
         **{option: getattr(model, option) for option in _MODEL_OPTIONS},
+        "family": model.family,
         "reference": encode_label(model.reference),
         "estimator": problem.estimator,
         "weights": problem.weights,
@@ -40,6 +41,7 @@ def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes:
         "items": [
             {
                 "name": name,
+                "family": codebook.family(name),
                 "range": codebook.ranges.get(name),
                 "categories": encode_labels(codebook.categories.get(name, ())),
             }
@@ -68,6 +70,7 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     """The model, the problem with any saved rows, and the groups' sizes."""
     saved = archive["model.json"]
     options = {option: saved[option] for option in _MODEL_OPTIONS}
+    options["family"] = saved.get("family")
     options["reference"] = decode_label(saved["reference"])
     groups, parameters = saved["groups"], saved["parameters"]
     codebook = _codebook(saved)
@@ -120,6 +123,7 @@ def _codebook(saved: Record) -> Codebook:
         group_labels=labels,
         unasked=[group["unasked"] for group in groups],
         ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
+        families={item["name"]: item["family"] for item in items if "family" in item},
     )
 
 

@@ -1,7 +1,8 @@
 """Loops over people for any likelihood of the form log sum_q exp(design @ table + log weight).
 
 They know nothing of items or parameters. A person's row of the sparse design has the entries
-`amounts[i]` at the table rows `rows[i]`; an amount of 0 is a missing answer.
+`amounts[i]` at the table rows `rows[i]`; an amount of 0 is a missing answer. Posteriors (`shares`)
+are sites x people x nodes, and `sites` says which one each column of the design depends on.
 """
 
 from typing import NamedTuple
@@ -42,34 +43,16 @@ def blocks(n_people: int, n_nodes: int) -> list[slice]:
 
 
 def posterior(design: Design, table: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
-    """Each person's log-likelihood, and their posterior over the nodes."""
+    """Each person's log-likelihood and posterior over the nodes, where there is one site."""
     loglik, shares = np.empty(len(design.rows)), np.empty((len(design.rows), len(log_weights)))
     fill_posterior(*design, table, log_weights, loglik, shares)
     return loglik, shares
 
 
-def expected_counts(design: Design, shares: Floats, weights: Floats, n_rows: int) -> Floats:
-    """Rows x nodes: the gradient of the weighted log-likelihood in the table."""
-    counts = np.zeros((n_rows, shares.shape[1]))
-    add_expected_counts(*design, shares, weights, counts)
-    return counts
-
-
-def add_contributions(
-    design: Design, shares: Floats, slopes: Floats, jacobian: Floats, out: Floats
-) -> None:
-    """Each person's gradient, by the chain rule.
-
-    `slopes[r, l, q]` is the derivative of the table in row r's l-th local parameter, and
-    `jacobian[r, l, p]` the derivative of that local parameter in the p-th free one.
-    """
-    _contributions(*design, shares, slopes, jacobian, out)
-
-
 def expected_outer_product(
     design: Design, shares: Floats, weights: Floats, slopes: Floats
 ) -> Floats:
-    """The posterior mean of the complete-data gradient's outer product, in the local parameters."""
+    """One site's posterior mean of the complete-data gradient's outer product, in the locals."""
     n_rows, n_local, _ = slopes.shape
     outer = np.zeros((n_rows, n_local, n_rows, n_local))
     pairs = np.empty((n_rows, n_rows, NODE_BLOCK))
@@ -99,7 +82,7 @@ def fill_design(
 
 
 @finite_kernel
-def _exp(x: float) -> float:
+def fast_exp(x: float) -> float:
     """exp(x) for x <= 0 to 1e-13, in plain arithmetic, which vectorises where libm does not."""
     t = max(x, -48.0) / 128
     series = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880 + t / 3628800)))
@@ -133,7 +116,7 @@ def fill_posterior(
             peak = joint[q] if joint[q] > peak else peak
         total = 0.0
         for q in range(n_nodes):
-            joint[q] = _exp(joint[q] - peak)
+            joint[q] = fast_exp(joint[q] - peak)
             total += joint[q]
         for q in range(n_nodes):
             shares[i, q] = joint[q] / total
@@ -142,23 +125,31 @@ def fill_posterior(
 
 @kernel
 def add_expected_counts(
-    rows: Ints, amounts: Floats, shares: Floats, weights: Floats, counts: Floats
+    rows: Ints, amounts: Floats, sites: Ints, shares: Floats, weights: Floats, counts: Floats
 ) -> None:
-    """`expected_counts`, added to a given array."""
-    share = np.empty(shares.shape[1])  # a local copy, which the compiler knows is not `counts`
+    """Add to rows x nodes the gradient of the weighted log-likelihood in the table."""
+    share = np.empty(shares.shape[2])  # a local copy, which the compiler knows is not `counts`
     for i in range(len(rows)):
-        for q in range(len(share)):
-            share[q] = weights[i] * shares[i, q]
         for s in range(rows.shape[1]):
+            if s == 0 or sites[s] != sites[s - 1]:
+                site = sites[s]
+                for q in range(len(share)):
+                    share[q] = weights[i] * shares[site, i, q]
             row, amount = rows[i, s], amounts[i, s]
             for q in range(len(share)):
                 counts[row, q] += amount * share[q]
 
 
 @kernel
-def _contributions(
-    rows: Ints, amounts: Floats, shares: Floats, slopes: Floats, jacobian: Floats, out: Floats
-) -> None:
+def add_contributions(
+    rows: Ints, amounts: Floats, sites: Ints, shares: Floats, slopes: Floats, jacobian: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
+    """Add each person's gradient, by the chain rule.
+
+    `slopes[r, l, q]` is the derivative of the table in row r's l-th local parameter, and
+    `jacobian[r, l, p]` the derivative of that local parameter in the p-th free one.
+    """
     n_rows, n_local, n_nodes = slopes.shape
     # A local parameter depends on few free ones, so list those.
     n_linked, linked = np.zeros((n_rows, n_local), np.uint32), np.empty(jacobian.shape, np.uint32)
@@ -170,12 +161,12 @@ def _contributions(
                     n_linked[row, local] += 1
     for i in range(len(rows)):
         for s in range(rows.shape[1]):
-            row = rows[i, s]
+            row, site = rows[i, s], sites[s]
             for local in range(n_local):
                 if n_linked[row, local]:
                     expected = 0.0
                     for q in range(n_nodes):
-                        expected += shares[i, q] * slopes[row, local, q]
+                        expected += shares[site, i, q] * slopes[row, local, q]
                     for at in range(n_linked[row, local]):
                         free = linked[row, local, at]
                         out[i, free] += amounts[i, s] * expected * jacobian[row, local, free]

@@ -1,0 +1,38 @@
+"""Birnbaum's three-parameter logistic model."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy.special import expit
+
+from lvmodels.arrays import Floats
+from lvmodels.families.base import Family
+from lvmodels.families.graded import Graded
+
+# Data say little about guessing. This puts it near .2, and between .03 and .64 with 95%.
+_PRIOR_MEAN, _PRIOR_SD = -1.4, 1.0
+
+
+class Guessing(Family):
+    """P(right) = g + (1 - g) logistic(predictor - threshold), with g on the logit scale."""
+
+    title = "three-parameter logistic"
+    most_categories = 2
+    extras = {"logit_guess": (_PRIOR_MEAN, _PRIOR_SD)}  # noqa: RUF012
+    n_read = 2
+
+    def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
+        threshold, logit_guess = parameters
+        right = pt.log(pt.exp(logit_guess) + pt.sigmoid(predictor - threshold))
+        wrong = -pt.softplus(predictor - threshold)
+        return pt.switch(answer > 0, right, wrong) - pt.softplus(logit_guess)
+
+    def most_information(self, n_categories: int) -> float:
+        return 0.3
+
+    def start(self, shares: Floats, correlations: Floats) -> tuple[Floats, Floats]:
+        guess, known = expit(_PRIOR_MEAN), np.zeros_like(shares)
+        known[:, 1] = np.maximum((shares[:, 1] - guess) / (1 - guess), shares[:, 1] / 3)
+        known[:, 0] = 1 - known[:, 1]
+        return Graded("logit").start(known, correlations)

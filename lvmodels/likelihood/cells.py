@@ -1,0 +1,148 @@
+"""Answers' log-probabilities and their derivatives, whatever the items' families."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import vectorize_graph
+
+from lvmodels.arrays import Floats, Ints
+from lvmodels.compiling import compile_graph, in_float64
+from lvmodels.data.items import Items
+from lvmodels.families import FAMILIES
+
+_ALL = slice(None)
+
+
+class Cells:
+    """Table rows at values of their items' linear predictors.
+
+    `rows` says which row each cell is, and `parameters` has what those rows read on its first axis.
+    Both broadcast against `predictor`. Derivatives are in the predictor, then in each parameter.
+    """
+
+    def __init__(self, items: Items, rows: Ints, predictor: Floats, parameters: Floats) -> None:
+        self.items, self.rows, self.shape = items, rows, predictor.shape
+        arguments = np.empty((2 + len(parameters), *self.shape))
+        arguments[0], arguments[1], arguments[2:] = items.row_level[rows], predictor, parameters
+        self._arguments = arguments.reshape(len(arguments), -1)
+
+    @classmethod
+    def table(cls, items: Items, predictor: Floats, pool: Floats) -> Cells:
+        """Every row, for an items x nodes predictor and a `parameter_pool`."""
+        rows = np.arange(len(items.row_item))[:, None]
+        parameters = pool.take(items.row_parameters.T[:, :, None])
+        return cls(items, rows, predictor.take(items.row_item, axis=0), parameters)
+
+    @classmethod
+    def of_answers(cls, items: Items, values: Floats, predictor: Floats, pool: Floats) -> Cells:
+        """People x items: each ordinal answer's row. Any other cell gets its item's first row."""
+        rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(np.intp)
+        return cls(items, rows, predictor, pool.take(items.row_parameters.T).take(rows, axis=1))
+
+    @property
+    def logp(self) -> Floats:
+        """The log-probabilities. Unless `with_derivatives` came first, nothing else is computed."""
+        return self._all[0] if "_all" in vars(self) else self._logp_only
+
+    def with_derivatives(self) -> Cells:
+        """Compute the derivatives along with the log-probabilities."""
+        _ = self._all
+        return self
+
+    @property
+    def gradient(self) -> Floats:
+        """The first derivatives, on a new first axis."""
+        return self._all[1 : len(self._arguments)]
+
+    @property
+    def slope(self) -> Floats:
+        """The first derivative in the predictor."""
+        return self._all[1]
+
+    @property
+    def curvature(self) -> Floats:
+        """The second derivative in the predictor."""
+        return self.hessian_row(0)[0]
+
+    def hessian_row(self, argument: int) -> Floats:
+        """How the gradient moves with the predictor (0) or a parameter."""
+        outputs = self._derivatives(argument) if argument else self._all
+        return outputs[len(self._arguments) :]
+
+    @cached_property
+    def _all(self) -> Floats:
+        return self._derivatives(0)
+
+    @cached_property
+    def _logp_only(self) -> Floats:
+        logp = np.empty(self._arguments.shape[1])
+        for family, cells in self._by_family():
+            inputs = _as_inputs(family, self._arguments[:, cells])
+            (logp[cells],) = _compiled(family, derivatives=False)(*inputs)
+        return logp.reshape(self.shape)
+
+    def _derivatives(self, argument: int) -> Floats:
+        """The log-probability, the gradient and one row of the Hessian, stacked."""
+        n_varying, n_cells = len(self._arguments) - 1, self._arguments.shape[1]
+        stacked = np.zeros((1 + 2 * n_varying, n_cells))
+        direction = np.zeros(n_varying)
+        direction[argument] = 1.0
+        for family, cells in self._by_family():
+            inputs = _as_inputs(family, self._arguments[:, cells])
+            stacked[0, cells], *parts = _compiled(family, derivatives=True)(*inputs, direction)
+            half = len(parts) // 2
+            for at, part in enumerate(parts):
+                first = 1 + at // half * n_varying + at % half
+                stacked[first if part.ndim == 1 else slice(first, first + n_varying - 1), cells] = (
+                    part.T
+                )
+        return stacked.reshape(len(stacked), *self.shape)
+
+    def _by_family(self) -> Iterator[tuple[str, Any]]:
+        members = self.items.members
+        for family, is_member in members.items():
+            if len(members) == 1:
+                yield family, _ALL
+            else:
+                belongs = np.broadcast_to(is_member[self.items.row_item[self.rows]], self.shape)
+                yield family, np.flatnonzero(belongs)
+
+
+def information_and_skew(table: Cells) -> tuple[Floats, Floats]:
+    """Items x nodes: the sums over categories of P'^2 / P and P' P'' / P; 1 and 0 if numeric."""
+    items, slope = table.items, table.slope
+    chance = np.exp(np.where(items.ordinal[items.row_item, None], table.logp, -np.inf))
+    information = np.add.reduceat(chance * slope**2, items.first_row)
+    skew = np.add.reduceat(chance * slope * (table.curvature + slope**2), items.first_row)
+    return information + ~items.ordinal[:, None], skew
+
+
+def _as_inputs(family: str, arguments: Floats) -> list[Floats]:
+    """The answers, predictors and parameters, as the family's compiled function takes them."""
+    n_read = FAMILIES[family].n_read
+    inputs = arguments[: 2 + n_read] if n_read else (*arguments[:2], arguments[2:].T)
+    return [np.ascontiguousarray(part) for part in inputs]
+
+
+@cache
+@in_float64()
+def _compiled(family: str, derivatives: bool) -> Callable[..., Any]:
+    """A family's graph for any number of cells, with its gradient and Hessian along a direction."""
+    n_read = FAMILIES[family].n_read
+    answer, predictor, direction = pt.dscalar(), pt.dscalar(), pt.dvector()
+    parameters = [pt.dscalar() for _ in range(n_read)] if n_read else [pt.dvector()]
+    varying = [predictor, *parameters]
+    outputs = [FAMILIES[family].logp(predictor, answer, *parameters)]
+    if derivatives:
+        gradient = pt.grad(outputs[0], varying)
+        along = [
+            direction[k] if part.ndim == 0 else direction[k:] for k, part in enumerate(varying)
+        ]
+        moved = sum((part * step).sum() for part, step in zip(gradient, along, strict=True))
+        outputs += gradient + pt.grad(moved, varying)
+    batched = {one: pt.tensor(shape=(None,) * (one.ndim + 1)) for one in (answer, *varying)}
+    inputs = [*batched.values(), *[direction] * derivatives]
+    return compile_graph(inputs, vectorize_graph(outputs, batched))
