@@ -38,7 +38,7 @@ def simulate_values(
         logistic = rng.logistic(size=shape) * np.sqrt(matrices.residual_var)
         residuals = np.where(is_logistic, logistic, residuals)
     values = matrices.intercepts + factors @ matrices.loadings.T + residuals
-    for j in np.flatnonzero(items.ordinal & items.cumulative):
+    for j in np.flatnonzero(items.ordinal & items.cumulative).tolist():
         values[:, j] = np.searchsorted(matrices.thresholds[j, items.has_cut[j]], values[:, j])
     for j in np.flatnonzero(~items.cumulative).tolist():  # no latent response is cut
         explained = factors @ matrices.loadings[j]
