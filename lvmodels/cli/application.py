@@ -28,6 +28,8 @@ _FLAGS = {
     "order": "--order LOW,...,HIGH",
     "sheet": "--sheet NAME",
     "header": "--header LINE,...",
+    "names": "--names NAME,...",
+    "encoding": "--encoding NAME",
     "decimal": "--decimal MARK",
     "day_first": "--day-first or --month-first",
     "ordered": "--ordered",

@@ -32,9 +32,13 @@ class FileOptions:
     type
         COLUMN=KIND, where the kind is numeric, ordinal, nominal or date.
     sheet
-        The name of a workbook's sheet.
+        The name of a workbook's sheet, or of a data frame in an .RData file.
     header
         The line of the column names, then any further header lines to skip: 3, or 1,2.
+    names
+        The column names of a file that has none: id,q1,q2.
+    encoding
+        Such as cp1251, if the text is not in UTF-8, UTF-16 or Windows-1252.
     decimal
         The decimal mark, if the file does not show it.
     day_first
@@ -47,6 +51,8 @@ class FileOptions:
     type: tuple[str, ...] = ()
     sheet: str | None = None
     header: str | None = None
+    names: tuple[str, ...] = ()
+    encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
 
@@ -60,13 +66,20 @@ class FileOptions:
         from lvmodels.io.reading.reader import typed_frame
         from lvmodels.io.reading.table import tidy
 
-        table = load_table(file, self.sheet, self._header_lines(), self.decimal)
+        table = load_table(
+            file,
+            sheet=self.sheet,
+            header=self._header_lines(),
+            names=listed(self.names),
+            decimal=self.decimal,
+            encoding=self.encoding,
+        )
         columns = [name for name in table.names if name != tidy(self.id or "")]
 
         def saved_entries(option: str) -> Entries:
             """A new file need not have every column that the saved options name."""
-            everywhere, own = by_column((saved or {}).get(option, ()))
-            return Entries(everywhere, {tidy(n): own[n] for n in own if tidy(n) in columns})
+            everywhere, named = by_column((saved or {}).get(option, ()))
+            return Entries(everywhere, {tidy(n): named[n] for n in named if tidy(n) in columns})
 
         order, types = saved_entries("order"), saved_entries("type")
         data = typed_frame(
@@ -96,12 +109,12 @@ class FileOptions:
 
     def _types(self) -> dict[str, str]:
         unnamed, kinds = by_column(self.type)
-        if unnamed or any(len(own) != 1 for own in kinds.values()):
+        if unnamed or any(len(given) != 1 for given in kinds.values()):
             raise DataError(
                 "--type takes one kind for some columns, as in --type region,sex=nominal. "
                 "Repeat it for another kind."
             )
-        return {name: own[0] for name, own in kinds.items()}
+        return {name: given[0] for name, given in kinds.items()}
 
 
 def _all_codes(columns: list[str], *declared: Entries) -> dict[str, list[str]]:
@@ -109,8 +122,8 @@ def _all_codes(columns: list[str], *declared: Entries) -> dict[str, list[str]]:
     everywhere = [code for entries in declared for code in entries.everywhere]
     codes = dict.fromkeys(columns, everywhere)
     for entries in declared:
-        for name, own in entries.own.items():
-            codes[name] = codes.get(name, everywhere) + own
+        for name, particular in entries.own.items():
+            codes[name] = codes.get(name, everywhere) + particular
     return codes
 
 

@@ -1,6 +1,11 @@
-"""Dates written as text, read only where day, month and century are beyond doubt."""
+"""Dates from counts, and from text where day, month and century are beyond doubt."""
 
+import re
+
+import numpy as np
 import pandas as pd
+
+from lvmodels.io.reading.table import as_text
 
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = (
@@ -14,13 +19,38 @@ NUMBERED_DAYS = {
     False: ("%d.%m.%Y", "%m/%d/%Y", "%m-%d-%Y"),
 }
 NAMED_DAYS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
-CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+YEAR_FIRST_DAYS = ("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d")
+TIMES = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+CLOCKS = ("", *TIMES, *(f"{time} %z" for time in TIMES))
+# Other spellings of the half of the day, and of the zone. A zone's abbreviation names no one
+# offset, so such times stay local.
+RESPELLINGS = {
+    r"(?i)\s(?:a\.\s?m\.|vorm\.|午前|上午|오전)": " AM",
+    r"(?i)\s(?:p\.\s?m\.|nachm\.|午後|下午|오후)": " PM",
+    "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]": " ",
+    r"(?:GMT|UTC)([-+])(\d)\b": r"GMT\g<1>0\2",
+    r"(?:GMT|UTC)([-+]\d\d)$": r"\1:00",
+    r"(?:GMT|UTC)([-+])": r"\1",
+    r" (?:UTC|[A-Z]{2,4}[TZ])$": "",
+}
+DAY_SECONDS = 86_400.0
+YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)  # in seconds since 1970
 
 
 def plain_dates(values: pd.Series, layout: str | None = None) -> pd.Series:
     """Values as datetime64 without a time zone (UTC where they had one), or NaT."""
     dates = pd.to_datetime(values, format=layout, errors="coerce", utc=True)
     return dates.dt.tz_localize(None).dt.as_unit("us")
+
+
+def counted_dates(counts: pd.Series, epoch: str, unit: float) -> pd.Series:
+    """Dates from counts of `unit` seconds. If one is no date, the column is text that shows it."""
+    seconds = counts * unit + np.datetime64(epoch, "s").astype(float)
+    valid = seconds.between(*YEARS_1_TO_9999)
+    dates = (seconds.where(valid) * 1000).round().astype("datetime64[ms]").dt.as_unit("us")
+    if (invalid := counts.notna() & ~valid).any():
+        return dates.astype("str").mask(invalid, counts[invalid].map(as_text))
+    return dates
 
 
 def parse_dates(text: pd.Series, day_first: bool | None) -> pd.Series | None:
@@ -52,8 +82,15 @@ def why_not_dates(text: pd.Series) -> str:
 
 def _readings(text: pd.Series, day_first: bool | None) -> list[pd.Series]:
     """The dates under each convention that may apply, NaT where it fails."""
+    if text.str.contains(r":\d\d[^-+.:\dZ]").any():
+        for spelling, plain in RESPELLINGS.items():
+            text = text.str.replace(re.compile(spelling), plain, regex=True)
     if text.str.match(ISO).all():
-        return [plain_dates(text, "ISO8601")]
+        has_halves = text.str.contains("(?i)[ap]m")
+        dates = plain_dates(text[~has_halves], "ISO8601").reindex(text.index)
+        return [
+            dates.fillna(_read_as(text[has_halves], YEAR_FIRST_DAYS)) if has_halves.any() else dates
+        ]
     conventions = (True, False) if day_first is None else (day_first,)
     return [_read_as(text, NUMBERED_DAYS[first] + NAMED_DAYS) for first in conventions]
 

@@ -1,46 +1,84 @@
-"""CSV and TSV files."""
+"""Text files with a delimiter or spaces between their cells."""
 
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from lvmodels.errors import DataError
-from lvmodels.io.reading.grid import SAMPLE_ROWS, Numbered, columns_of
+from lvmodels.io.reading.grid import columns_of
 from lvmodels.io.reading.numbers import evident_mark
-from lvmodels.io.reading.table import Table
+from lvmodels.io.reading.rows import SAMPLE_ROWS, Numbered
+from lvmodels.io.reading.table import Table, undecodable, with_row_names
 
-ENCODINGS = ["utf_8", "cp1252", "utf_16"]
+ENCODINGS = {"utf_8": "UTF-8", "cp1252": "Windows-1252", "utf_16": "UTF-16"}
 # The comma comes after those that go with decimal commas, so that it loses a tie.
 DELIMITERS = "\t;,|"
 DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', re.IGNORECASE)
 SAMPLE_CHARACTERS = 120_000  # below the longest cell that `csv` accepts
+QUOTED = re.compile(r'"(?:\\"|[^"])*"?')
+NO_DECIMAL_COMMA = re.compile(r"[\t;|]|(?<!\d),|,(?!\d)")
+# R quotes a row's number, and no other number.
+QUOTED_ROW_NUMBER = re.compile(r'"\d+"(?!.*"\d+")')
 
 
-def read_delimited(path: Path, header: Sequence[int] = (), decimal: str | None = None) -> Table:
-    text = _decode(path)
+def read_delimited(
+    path: Path,
+    header: Sequence[int] = (),
+    names: Sequence[str] = (),
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    text, encoding = _decode(path, encoding)
     if declared := DECLARED_DELIMITER.match(text):
         delimiter, text = declared[1], text[declared.end() :]
     else:
-        delimiter = max(DELIMITERS, key=lambda d: _regular_rows(text[:SAMPLE_CHARACTERS], d))
-    columns = columns_of(_rows(text, delimiter), header)
+        delimiter = _delimiter(text[:SAMPLE_CHARACTERS])
+    rows = _rows(text, delimiter)
+    opening = list(islice(rows, SAMPLE_ROWS))
+    has_row_names = not names and _has_row_names(opening, text[:SAMPLE_CHARACTERS], delimiter)
+    if has_row_names:
+        opening[0][1].insert(0, "")
+    columns = columns_of(chain(opening, rows), header, names)
+    if has_row_names and columns[0].name == "column 1":
+        columns = with_row_names(columns[1:], columns[0])
     usual = "." if delimiter == "," else None
-    return Table(columns, decimal or evident_mark(column.values for column in columns) or usual)
+    return Table(columns, decimal or evident_mark((c.values for c in columns), usual), encoding)
 
 
-def _decode(path: Path) -> str:
-    # Tables look nothing like prose, so the library's plausibility score is not used.
-    matches = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=inf)
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None or "\0" in str(match):
-        raise DataError("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return str(match)
+def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    """The text, and the name of its encoding."""
+    if encoding:
+        try:
+            text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
+        except UnicodeError:
+            raise undecodable(encoding) from None
+    else:
+        # Tables look nothing like prose, so the library's plausibility score is not used.
+        known = list(ENCODINGS)
+        matches = from_bytes(path.read_bytes(), cp_isolation=known, threshold=inf)
+        match = min(matches, key=lambda match: known.index(match.encoding), default=None)
+        if match is None or "\0" in (text := str(match)):
+            raise undecodable("UTF-8, UTF-16 or Windows-1252")
+        return text, ENCODINGS[match.encoding]
+    if "\0" in text:
+        raise undecodable(encoding)
+    return text, encoding
+
+
+def _delimiter(sample: str) -> str:
+    lines = QUOTED.sub("x", sample).strip().splitlines()[:SAMPLE_ROWS]
+    if lines and "," not in lines[0] and not any(map(NO_DECIMAL_COMMA.search, lines)):
+        split = [len(line.split()) > 1 for line in lines if line.strip()]
+        if split[0] and sum(split) > 0.9 * len(split):
+            return " "
+    return max(DELIMITERS, key=lambda delimiter: _regular_rows(sample, delimiter))
 
 
 def _regular_rows(text: str, delimiter: str) -> int:
@@ -51,10 +89,18 @@ def _regular_rows(text: str, delimiter: str) -> int:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Numbered]:
+    is_quoted = text.startswith('"')
+    # R writes a quote within text as \", which other files have only at the end of a cell.
+    within = "" if delimiter == " " else rf'(?!["{re.escape(delimiter)}\r\n]|\Z)'
+    if is_quoted and re.search(rf'\\"{within}|\\""[\t\r\n]', text):
+        text = text.replace('\\"', '""')
+    lines: Iterator[str] = io.StringIO(text, newline="")
+    if delimiter == " " and not is_quoted:
+        lines = (line.strip() + "\n" for line in lines)
+    # Between R's quoted cells, two spaces enclose an empty one; elsewhere they align columns.
+    skips = not (delimiter == " " and re.match(r'(?:"[^"]*" )+"[^"]*"[\r\n]+"', text))
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skips, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -62,3 +108,29 @@ def _rows(text: str, delimiter: str) -> Iterator[Numbered]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"Line {line} has an unclosed or stray quote ({error}).") from None
+
+
+def _has_row_names(opening: list[Numbered], sample: str, delimiter: str) -> bool:
+    """Whether each row starts with a name of its own that the header leaves out, as in R."""
+    rows = [cells for _, cells in opening if cells]
+    if len(rows) < 2 or not opening[0][1] or not all(rows[0]):
+        return False
+    header, *body = rows
+    firsts = [cells[0] for cells in body]
+    if any(len(cells) != len(header) + 1 for cells in body) or len(set(firsts)) < len(firsts):
+        return False
+    second_line = "".join(sample.splitlines()[1:2])
+    is_quoted, is_spaced = sample[0] == second_line[:1] == '"', delimiter in "\t "
+    if any(cells[-1].strip() for cells in body):
+        return is_quoted or is_spaced
+    # The last column is empty, or else each row ends in a spare delimiter.
+    if QUOTED_ROW_NUMBER.match(second_line):
+        return True
+    counts = firsts == [str(number) for number in range(1, len(firsts) + 1)]
+    if is_spaced and (is_quoted or counts) and "id" not in header[0].lower():
+        raise DataError(
+            f"Line 2 has one cell more than the header, and ends in an empty one, so {firsts[0]!r} "
+            f"may be a row name or belong to {header[0]!r}. Give header=1 and names=[...], "
+            "starting with a name for that first cell."
+        )
+    return False

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lvmodels.errors import DataError
 from lvmodels.io.reading.delimited import read_delimited
+from lvmodels.io.reading.r_files import read_r
 from lvmodels.io.reading.table import Table, refuse_duplicates
 from lvmodels.io.reading.typed_files import STATISTICAL_READERS, read_parquet, read_statistical
 from lvmodels.io.reading.workbook import read_workbook
@@ -16,25 +17,40 @@ class Reader(NamedTuple):
     options: set[str]
 
 
-_TEXT = Reader(read_delimited, {"decimal", "header"})
-_WORKBOOK = Reader(read_workbook, {"decimal", "header", "sheet"})
+_TEXT = Reader(read_delimited, {"decimal", "header", "names", "encoding"})
+_WORKBOOK = Reader(read_workbook, {"decimal", "header", "names", "sheet"})
 READERS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], _TEXT),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _WORKBOOK),
-    **dict.fromkeys(STATISTICAL_READERS, Reader(read_statistical, {"decimal"})),
+    **dict.fromkeys(STATISTICAL_READERS, Reader(read_statistical, {"decimal", "encoding"})),
+    ".por": Reader(read_statistical, {"decimal"}),
+    **dict.fromkeys([".rds", ".rdata", ".rda"], Reader(read_r, {"decimal", "encoding", "sheet"})),
     **dict.fromkeys([".parquet", ".pq"], Reader(read_parquet, {"decimal"})),
 }
 
 
 def load_table(
-    path: Path, sheet: str | int | None, header: Sequence[int], decimal: str | None
+    path: Path,
+    *,
+    sheet: str | int | None,
+    header: Sequence[int],
+    names: Sequence[str],
+    decimal: str | None,
+    encoding: str | None,
 ) -> Table:
     """The file's table; every failure is told with the name of the file."""
     for line in header:
         if not isinstance(line, int) or line < 1:
             raise DataError(f"header takes line numbers counted from 1, not {line!r}.")
+    if not all(isinstance(name, str) and name.strip() for name in names):
+        raise DataError(f"names takes a list with a name for each column, not {names!r}.")
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except LookupError, TypeError, ValueError:
+        raise DataError(f"encoding takes a name such as 'cp1251', not {encoding!r}.") from None
     path = path.expanduser()
-    options = {"sheet": sheet, "header": header or None, "decimal": decimal}
+    options = {"sheet": sheet, "header": header or None, "names": names or None}
+    options |= {"decimal": decimal, "encoding": encoding}
     given = {option: value for option, value in options.items() if value is not None}
     try:
         reader = _reader_for(path)

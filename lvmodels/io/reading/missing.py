@@ -8,7 +8,7 @@ from lvmodels.io.reading.numbers import NUMBER, numbers_in, typed_number
 from lvmodels.io.reading.table import Column, as_text, fold, is_text
 
 SPREADSHEET_BLANKS = ("#N/A", "#NULL!", "#NV")
-EXPORTED_MARKERS = ("NA", "NaN", "nan", "NULL", "null", "<NA>", ".")
+EXPORTED_MARKERS = ("NA", "NaN", "nan", "NULL", "null", "<NA>", ".", "*")
 # "None" is not among them: next to 1, 2 and 3 it may well mean zero.
 PLACEHOLDERS = {fold(marker) for marker in EXPORTED_MARKERS} | {"n/a", "n.a."}
 

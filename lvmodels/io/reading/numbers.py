@@ -18,13 +18,11 @@ PATTERNS = {
 NUMBER = "(?:" + "|".join(PATTERNS.values()) + ")"
 # Wider than NUMBER, so that a list of choices such as 1,2,3 keeps 1,2 from being evidence.
 FIGURES = rf"[-+{MINUS}.,{SPACES}]*[0-9][-+0-9.,eE{SPACES}]*"
+CODE = "(?:[12]?[1-9]|[123]0)"
+TWO_CODES = rf"[0-9]+|{CODE}[.,]{CODE}"
 # Empty, or a number as programs write it. Without a point, it is the same under either mark.
 PLAIN_INTEGER = r"(?:-?[0-9]{1,15})?"
 PLAIN_DECIMAL = r"(?:-?[0-9]{1,15}(?:\.[0-9]+)?)?"
-
-
-def is_number(cell: str) -> bool:
-    return re.fullmatch(NUMBER, cell) is not None
 
 
 def fitting_marks(text: pd.Series) -> list[str]:
@@ -33,17 +31,29 @@ def fitting_marks(text: pd.Series) -> list[str]:
     return [mark for mark, pattern in PATTERNS.items() if present.str.fullmatch(pattern).all()]
 
 
-def evident_mark(columns: Iterable[pd.Series]) -> str | None:
-    """The decimal mark of a file, if its unambiguous columns agree on one."""
-    shown = set()
+def evident_mark(columns: Iterable[pd.Series], usual: str | None = None) -> str | None:
+    """The decimal mark of a file: the one that its columns show, else the usual one.
+
+    None leaves each column to show its own.
+    """
+    shown, hinted, has_doubtful_comma = set(), set(), False
     for values in columns:
         if not values.str.contains("[.,]").any():
             continue
-        figures = values[values.str.fullmatch(FIGURES)]
-        marks = fitting_marks(figures.str.strip())
-        if len(marks) == 1:
+        figures = values[values.str.fullmatch(FIGURES)].str.strip()
+        marks = fitting_marks(figures)
+        if len(marks) > 1:
+            has_doubtful_comma |= bool(figures.str.contains(",").any())
+        # A few figures among words say nothing, and 1,2 may be two ticked boxes.
+        elif 2 * len(figures) + 2 >= len(values) and not figures.str.fullmatch(TWO_CODES).all():
             shown.update(marks)
-    return shown.pop() if len(shown) == 1 else None
+        else:
+            hinted.update(marks)
+    if shown:
+        return shown.pop() if len(shown) == 1 else usual
+    if hinted == {"."} and not has_doubtful_comma:
+        return "."
+    return None if hinted == {","} else usual
 
 
 def numbers_in(text: pd.Series, mark: str) -> pd.Series:

@@ -25,10 +25,12 @@ def read(
     id: str | None = None,
     sheet: str | int | None = None,
     header: int | Sequence[int] | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file.
+    """Read a text, Excel, SPSS, Stata, SAS, R or Parquet file.
 
     Parameters
     ----------
@@ -45,10 +47,16 @@ def read(
     id
         A column to keep as the text in the file.
     sheet
-        The name of a workbook's sheet, or its position from 0. Needed if several hold tables.
+        The name of a workbook's sheet or of a data frame in an .RData file, or its position from
+        0. Needed if there are several tables.
     header
         The line of the column names, from 1, or a list of that line and further header lines
         to skip. Needed if the reader cannot tell.
+    names
+        The column names of a text file or sheet that has none. With `header`, they replace its own.
+    encoding
+        Such as "cp1251". Needed for text that is not in UTF-8, UTF-16 or Windows-1252, and for
+        statistical files that declare no encoding or a wrong one.
     decimal
         "." or ",". Needed if the file does not show whether 1.234 is above a thousand.
     day_first
@@ -59,7 +67,8 @@ def read(
     pandas.DataFrame
         Numbers are int64 or float64, ordinal variables ordered categoricals, nominal ones text
         or unordered categoricals, and dates datetime64. ``attrs["codes"][column]`` maps the
-        categories of a numerically coded column to their codes.
+        categories of a numerically coded column to their codes, and ``attrs["encoding"]`` names
+        the encoding of a text file, or the one that was given.
 
     Raises
     ------
@@ -75,7 +84,16 @@ def read(
     lists = order.values() if isinstance(order, Mapping) else [order]
     if any(isinstance(answers, Set) for answers in lists):
         raise DataError("order takes lists: a set has no order.")
-    table = load_table(Path(path), sheet, _listed(header), decimal)
+    if isinstance(names, Set):
+        raise DataError("names takes a list: a set has no order.")
+    table = load_table(
+        Path(path),
+        sheet=sheet,
+        header=_listed(header),
+        names=_listed(names),
+        decimal=decimal,
+        encoding=encoding,
+    )
     return typed_frame(table, missing, order, types, id, day_first)
 
 
@@ -114,6 +132,8 @@ def typed_frame(
             codes[column.name] = meaning.codes
     frame = pd.DataFrame(cells, copy=False)
     frame.attrs["codes"] = codes
+    if table.encoding:
+        frame.attrs["encoding"] = table.encoding
     if order_in and not order_by_column:
         frame.attrs["order"] = [as_text(word) for word in next(iter(order_in.values()))]
     return frame

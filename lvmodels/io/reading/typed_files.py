@@ -1,5 +1,7 @@
 """Files that store their columns' types: SPSS, Stata, SAS and Parquet."""
 
+import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ from pandas.api.types import infer_dtype
 
 from lvmodels.errors import DataError
 from lvmodels.io.reading.dates import plain_dates
-from lvmodels.io.reading.table import Column, Table, tidy
+from lvmodels.io.reading.stored_times import stored_times
+from lvmodels.io.reading.table import Column, Table, is_text, tidy, undecodable
 
 STATISTICAL_READERS: dict[str, Any] = {
     ".sav": pyreadstat.read_sav,
@@ -21,42 +24,46 @@ STATISTICAL_READERS: dict[str, Any] = {
     ".sas7bdat": pyreadstat.read_sas7bdat,
     ".xpt": pyreadstat.read_xport,
 }
+DECODING_FAILURE = re.compile("encoding|character set")
 XPORT_RECORD_BYTES = 80
 STATA_START, STATA_END = b"<stata_dta>", b"</stata_dta>"
 FORMAT_WIDTH = "0123456789."  # what may follow the name of a SAS format, as in AGREE12.
 
 
-def read_statistical(path: Path, decimal: str = ".") -> Table:
+def read_statistical(path: Path, decimal: str = ".", encoding: str | None = None) -> Table:
     suffix = path.suffix.lower()
     if _is_cut_off(path):
         raise DataError(f"It is cut off or not a {suffix} file.")
+    # The library takes iconv's names, which Python's own come closest to.
+    decoding = {"encoding": codecs.lookup(encoding).name.replace("_", "-")} if encoding else {}
     try:
-        # The library turns the file's user-missing codes into NaN.
-        frame, about = STATISTICAL_READERS[suffix](path)
-        labels = _catalog_labels(path, about) if suffix == ".sas7bdat" else None
-    except (
-        pyreadstat.ReadstatError,
-        pyreadstat.PyreadstatError,
-        UnicodeError,
-        OverflowError,
-    ) as error:
+        # It turns user-missing codes into NaN. Its dates would fail the file on one bad value.
+        frame, about = STATISTICAL_READERS[suffix](
+            path, disable_datetime_conversion=True, **decoding
+        )
+        labels = _catalog_labels(path, about, decoding) if suffix == ".sas7bdat" else None
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        if isinstance(error, UnicodeError) or DECODING_FAILURE.search(str(error)):
+            raise undecodable(encoding or "UTF-8 or an encoding that it declares") from None
         raise DataError(f"It is damaged or not a {suffix} file ({error}).") from None
     labels = labels or about.variable_value_labels
-    columns = [
-        Column.of(
-            name,
-            _plain(cells),
-            labels={code: tidy(label) for code, label in labels.get(name, {}).items()},
-            measure=about.variable_measure.get(name),
+    columns = []
+    for name, stored in frame.items():
+        cells, display = plain_cells(stored), about.original_variable_types.get(name) or ""
+        if not is_text(cells) and (times := stored_times(cells, display, suffix)) is not None:
+            columns.append(Column.of(name, times))
+            continue
+        words = {code: tidy(label) for code, label in labels.get(name, {}).items()}
+        columns.append(
+            Column.of(name, cells, labels=words, measure=about.variable_measure.get(name))
         )
-        for name, cells in frame.items()
-    ]
-    return Table(columns, decimal)
+    return Table(columns, decimal, encoding)
 
 
 def read_parquet(path: Path, decimal: str = ".") -> Table:
     try:
-        frame = pd.read_parquet(path, to_pandas_kwargs={"integer_object_nulls": True})
+        conversion = {"integer_object_nulls": True, "date_as_object": False}
+        frame = pd.read_parquet(path, to_pandas_kwargs=conversion)
         about = pq.read_schema(path).pandas_metadata or {"columns": []}
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"It is damaged or not a Parquet file ({error}).") from None
@@ -69,7 +76,8 @@ def read_parquet(path: Path, decimal: str = ".") -> Table:
         if column["pandas_type"] == "categorical"
     }
     columns = [
-        Column.of(name, _plain(cells), measure=measures.get(name)) for name, cells in frame.items()
+        Column.of(name, plain_cells(cells), measure=measures.get(name))
+        for name, cells in frame.items()
     ]
     return Table(columns, decimal)
 
@@ -85,12 +93,12 @@ def _is_cut_off(path: Path) -> bool:
         return start == STATA_START and file.read() != STATA_END
 
 
-def _catalog_labels(path: Path, about: Any) -> dict[str, dict[Any, str]]:
+def _catalog_labels(path: Path, about: Any, decoding: dict[str, str]) -> dict[str, dict[Any, str]]:
     """Value labels by variable from the catalog that SAS keeps beside its data, if any."""
     for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
         if catalog.is_file():
             try:
-                formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
+                formats = pyreadstat.read_sas7bcat(catalog, **decoding)[1].value_labels
             except pyreadstat.ReadstatError as error:
                 raise DataError(
                     f"Its catalog {catalog.name} is unreadable ({error}). Move the catalog away "
@@ -104,13 +112,15 @@ def _catalog_labels(path: Path, about: Any) -> dict[str, dict[Any, str]]:
     return {}
 
 
-def _plain(cells: pd.Series) -> pd.Series:
+def plain_cells(cells: pd.Series) -> pd.Series:
     """The many storage types as float64, datetime64, categorical or text."""
     kind = infer_dtype(cells)
     if kind == "categorical":
         return cells
     if kind in ("date", "datetime", "datetime64"):
         return plain_dates(cells)
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(cells).dt.total_seconds()
     if kind == "integer" and cells.dropna().astype("float64").abs().max() >= 2**53:
         return cells.astype("str")  # identifiers, whose last digits a float would lose
     if kind in ("integer", "floating", "boolean", "decimal", "empty"):

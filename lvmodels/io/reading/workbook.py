@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +22,7 @@ from lvmodels.io.reading.table import Table, as_text
 def read_workbook(
     path: Path,
     header: Sequence[int] = (),
+    names: Sequence[str] = (),
     decimal: str | None = None,
     sheet: str | int | None = None,
 ) -> Table:
@@ -30,9 +32,9 @@ def read_workbook(
             rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise DataError(f"It is damaged, locked or not a workbook ({error}).") from None
-    decimal = decimal or evident_mark(map(_text_cells, zip(*rows, strict=True))) or "."
+    decimal = decimal or evident_mark(map(_text_cells, zip(*rows, strict=True)), ".")
     text = ([_cell_text(cell, decimal) for cell in row] for row in rows)
-    return Table(columns_of(enumerate(text, start=1), header), decimal)
+    return Table(columns_of(enumerate(text, start=1), header, names), decimal)
 
 
 def _named_sheet(book: CalamineWorkbook, sheet: str | int) -> CalamineSheet:
@@ -62,8 +64,12 @@ def _text_cells(column: Sequence[object]) -> pd.Series:
     return pd.Series(list({cell for cell in column if isinstance(cell, str)}), dtype="str")
 
 
-def _cell_text(cell: object, decimal: str) -> str:
+def _cell_text(cell: object, decimal: str | None) -> str:
     """The cell as in a CSV file, since numbers and words mix in a sheet's columns too."""
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float):
-        return as_text(cell).replace(".", decimal)
+        text = as_text(cell).replace(".", decimal or ",")
+        # Where text cells leave the mark in doubt, a true 1,234 must not look like thousands.
+        return text + "0" if decimal is None and text[-4:-3] == "," else text
     return cell.value if isinstance(cell, CellError) else str(cell)
