@@ -28,7 +28,7 @@ IncludeData = Annotated[
     ),
 ]
 Survey = Annotated[
-    Path, Parameter(help="A CSV, TSV, Excel, SPSS, Stata, SAS or Parquet file, a row per person.")
+    Path, Parameter(help="A text, Excel, SPSS, Stata, SAS, R or Parquet file, a row per person.")
 ]
 _COMMAND = "command.json"
 

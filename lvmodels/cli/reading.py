@@ -57,7 +57,7 @@ class FileOptions:
     day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
 
     def read(self, file: Path, saved: dict[str, Any] | None = None) -> pd.DataFrame:
-        """The file's rows, numbered from 1.
+        """The file's rows, numbered from 1. A line is printed to say how it was read.
 
         `saved` holds the `MEANINGS` that a saved result's own file was read with. Its missing codes
         add to these, and its order and types hold unless these have some.
@@ -91,6 +91,8 @@ class FileOptions:
             day_first=self.day_first,
         )
         data.index += 1
+        encoding = f", as {table.encoding}" if table.encoding else ""
+        print(f"Read {len(data):,} rows and {data.shape[1]:,} columns from {file}{encoding}\n")
         return data
 
     def _order(self) -> list[str] | dict[str, list[str]]:

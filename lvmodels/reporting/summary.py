@@ -60,6 +60,8 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
         "Status": fit.status,
         "Rows": _rows(fit),
     }
+    if problem.has_data and problem.data.attrs.get("encoding", "UTF-8") != "UTF-8":
+        found["Encoding"] = f"the file was read as {problem.data.attrs['encoding']}"
     design = {"weights": problem.weights, "clusters": problem.cluster}
     if any(design.values()):
         named = " and ".join(f"{kind} from {name!r}" for kind, name in design.items() if name)

@@ -48,7 +48,7 @@ def read_delimited(
     columns = columns_of(chain(opening, rows), header, names)
     if has_row_names and columns[0].name == "column 1":
         columns = with_row_names(columns[1:], columns[0])
-    usual = "." if delimiter == "," else None
+    usual = "." if delimiter in ", " else None
     return Table(columns, decimal or evident_mark((c.values for c in columns), usual), encoding)
 
 
@@ -98,7 +98,7 @@ def _rows(text: str, delimiter: str) -> Iterator[Numbered]:
     if delimiter == " " and not is_quoted:
         lines = (line.strip() + "\n" for line in lines)
     # Between R's quoted cells, two spaces enclose an empty one; elsewhere they align columns.
-    skips = not (delimiter == " " and re.match(r'(?:"[^"]*" )+"[^"]*"[\r\n]+"', text))
+    skips = not (delimiter == " " and re.match(r'(?:"[^"]*" )+"[^"]*"[\r\n]', text))
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skips, strict=True)
     line = 1
@@ -121,16 +121,16 @@ def _has_row_names(opening: list[Numbered], sample: str, delimiter: str) -> bool
         return False
     second_line = "".join(sample.splitlines()[1:2])
     is_quoted, is_spaced = sample[0] == second_line[:1] == '"', delimiter in "\t "
-    if any(cells[-1].strip() for cells in body):
-        return is_quoted or is_spaced
-    # The last column is empty, or else each row ends in a spare delimiter.
-    if QUOTED_ROW_NUMBER.match(second_line):
+    ends_empty = not any(cells[-1].strip() for cells in body)
+    if QUOTED_ROW_NUMBER.match(second_line) or (not ends_empty and (is_quoted or is_spaced)):
         return True
-    counts = firsts == [str(number) for number in range(1, len(firsts) + 1)]
-    if is_spaced and (is_quoted or counts) and "id" not in header[0].lower():
-        raise DataError(
-            f"Line 2 has one cell more than the header, and ends in an empty one, so {firsts[0]!r} "
-            f"may be a row name or belong to {header[0]!r}. Give header=1 and names=[...], "
-            "starting with a name for that first cell."
-        )
-    return False
+    # Otherwise the header may lack its last name, or each row may end in a spare delimiter.
+    if ends_empty:
+        counts = firsts == [str(number) for number in range(1, len(firsts) + 1)]
+        is_id = "id" in header[0].lower() and len({cells[1] for cells in body}) < len(body)
+        if is_id or not (is_spaced and (is_quoted or counts)):
+            return False
+    raise DataError(
+        f"Line 2 has one cell more than the header, so {firsts[0]!r} may be a row name or belong "
+        f"to {header[0]!r}. Give header=1 and names=[...], starting with a name for that cell."
+    )

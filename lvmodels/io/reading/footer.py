@@ -1,7 +1,9 @@
 """Find rows of means, totals and notes under a table, by their arithmetic and their labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +26,8 @@ STATISTIC = re.compile(
     re.IGNORECASE,
 )
 FIRST_NAMES = {"max", "min", "m", "n"}  # or initials
-N_STATISTICS = 9
+POSITION = re.compile("median|mode|min|max", re.IGNORECASE)
+N_MOMENTS, N_STATISTICS = 6, 9
 
 
 class Check(NamedTuple):
@@ -32,39 +35,26 @@ class Check(NamedTuple):
 
     matches: bool  # they are one statistic of their columns
     is_computed: bool  # and nobody else has such numbers, so that it is no coincidence
-    is_impossible: bool  # they lie outside their columns' range or between their whole numbers
+    is_impossible: bool  # they lie far outside their columns' range or between their whole numbers
 
 
 def summary_rows(tail: list[Row], sample: list[Row], columns: list[Column]) -> list[Row]:
     """The last rows, if they are beyond doubt statistics of the rest. A doubt is refused."""
     n_rows = len(columns[0].rows)
     suspects: list[Row] = []
-    for row in reversed(tail[-(n_rows - 1) :] if n_rows > 1 else []):
-        if _is_person(row, [other for other in sample if other.line < row.line]):
+    for row in islice(reversed(tail), n_rows - 1):
+        if _is_person(row, _above(row, sample)):
             break
         suspects.insert(0, row)
     numbers = _Numbers(columns)
     for place, first in enumerate(suspects):
-        footer = suspects[place:]
-        people = [other for other in sample if other.line < first.line]
-        n_people, label = n_rows - len(footer), _label(first)
-        is_foreign = _stands_for_an_id(first, people)
-        is_named = bool(STATISTIC.fullmatch(label))
-        is_bare = first.filled == [label]
-        if not (is_foreign or is_named or _has_new_numbers(first, people)):
+        footer, people = suspects[place:], _above(first, sample)
+        check = partial(numbers.check, n_people=n_rows - len(footer))
+        if not _starts_footer(footer, people, check):
             continue
-        check = numbers.check(first, n_people)
-        if not is_foreign and label.lower() in FIRST_NAMES and len(footer) == 1:
-            is_named = False
-        if not (
-            check.is_computed
-            or (is_named and (is_foreign or check.matches))
-            or ((is_named or is_foreign) and (check.is_impossible or is_bare))
-        ):
-            continue
-        if (check.is_computed or (is_named and is_foreign and len(footer) > 1)) and all(
-            (STATISTIC.fullmatch(_label(row)) or _stands_for_an_id(row, people))
-            and numbers.check(row, n_people).matches
+        is_sure = check(first).is_computed or (_is_named(first) and _is_odd(first, people))
+        if is_sure and all(
+            _label(row) and (_is_named(row) or _is_odd(row, people)) and check(row).matches
             for row in footer
         ):
             return footer
@@ -76,6 +66,21 @@ def summary_rows(tail: list[Row], sample: list[Row], columns: list[Column]) -> l
     return []
 
 
+def _starts_footer(rows: list[Row], people: list[Row], check: Callable[[Row], Check]) -> bool:
+    """Whether two signs speak against the first row: its label, its start or its numbers."""
+    first, *others = rows
+    is_odd, label = _is_odd(first, people), _label(first)
+    is_named = _is_named(first) and bool(is_odd or others or label.lower() not in FIRST_NAMES)
+    if first.filled == [label]:
+        return is_named or (is_odd and _are_ids(filled_at(people, 0)))
+    if is_named or is_odd:
+        numbers = check(first)
+        return (is_named and is_odd) or numbers.matches or numbers.is_impossible
+    if not (_has_new_numbers(first, people) and check(first).is_computed):
+        return False
+    return all(_is_named(row) or check(row).matches or check(row).is_impossible for row in others)
+
+
 def described(rows: Sequence[Row]) -> str:
     return ", ".join(f"line {row.line} ({_label(row) or row.filled[0]!r})" for row in rows)
 
@@ -85,12 +90,25 @@ def _label(row: Row) -> str:
     return next((word for word in words if not is_figure(word)), "")
 
 
+def _above(row: Row, sample: list[Row]) -> list[Row]:
+    return [other for other in sample if other.line < row.line]
+
+
+def _is_named(row: Row) -> bool:
+    return STATISTIC.fullmatch(_label(row)) is not None
+
+
+def _are_ids(cells: list[str]) -> bool:
+    return len(set(cells)) == len(cells) > 1 and all(map(DIGITS.search, cells))
+
+
 def _is_person(row: Row, above: list[Row]) -> bool:
     """Whether the row starts as the others do, or gives one of their answers in words."""
-    first, label = row.cells[0], _label(row)
-    if STATISTIC.fullmatch(label) and label not in filled_at(above, row.cells.index(label)):
+    first, firsts = row.cells[0], filled_at(above, 0)
+    if _is_named(row) and _label(row) not in filled_at(above, row.cells.index(_label(row))):
         return False
-    if not re.fullmatch(r"-?\d+[.,]\d+", first) and resembles(first, filled_at(above, 0)):
+    is_fraction = re.fullmatch(r"-?\d+[.,]\d+", first)
+    if first in firsts or (not is_fraction and _are_ids(firsts) and resembles(first, firsts)):
         return True
     return any(
         cell in filled_at(above, position)
@@ -99,11 +117,12 @@ def _is_person(row: Row, above: list[Row]) -> bool:
     )
 
 
-def _stands_for_an_id(row: Row, people: list[Row]) -> bool:
-    """Whether the row has a label, where each person starts with a number or code of their own."""
-    ids = filled_at(people, 0)
-    are_ids = len(set(ids)) == len(people) > 1 and all(map(DIGITS.search, ids))
-    return are_ids and bool(_label(row)) and row.filled[0] == _label(row)
+def _is_odd(row: Row, people: list[Row]) -> bool:
+    """Whether the row starts with words or nothing, where people start with a number or code."""
+    first = row.cells[0]
+    is_worded = not DIGITS.search(first) or (" " in first and not is_figure(first))
+    coded = sum(bool(DIGITS.search(other.cells[0])) for other in people)
+    return is_worded and coded > 0.9 * len(people) and not resembles(first, filled_at(people, 0))
 
 
 def _has_new_numbers(row: Row, people: list[Row]) -> bool:
@@ -129,10 +148,15 @@ class _Numbers:
             return Check(False, False, False)
         compared = [_compared(cell, self._of(at, n_people)) for at, cell in cells[:COLUMNS_CHECKED]]
         matching, new, impossible = (np.array(part) for part in zip(*compared, strict=True))
+        # A person's answers may well be the medians or extremes, so those need their label.
+        if not POSITION.match(_label(row)):
+            matching = matching[:, :N_MOMENTS]
         best = matching[:, matching.sum(axis=0).argmax()]
-        matches = bool(best.mean() >= 2 / 3)
-        is_computed = matches and n_people >= FEWEST_PEOPLE and bool((best & new).sum() > 1)
-        return Check(matches, is_computed, bool(impossible.mean() > 0.5))
+        fewest = 1 if _is_named(row) else 2
+        matches = bool(best.mean() >= 2 / 3 and best.sum() >= fewest)
+        is_impossible = bool(impossible.mean() > 0.5 and impossible.sum() >= fewest)
+        is_telling = (n_people >= FEWEST_PEOPLE or is_impossible) and (best & new).sum() > 1
+        return Check(matches, bool(matches and is_telling), is_impossible)
 
     def _of(self, position: int, n_people: int) -> np.ndarray:
         column = self._columns[position]
@@ -147,7 +171,7 @@ def _compared(cell: str, above: np.ndarray) -> tuple[np.ndarray, bool, bool]:
     """Which statistics the cell equals, whether it is new to its column, and out of its reach."""
     value = typed_number(cell.replace(",", ".")) or typed_number(cell) or 0.0
     if len(above) < 2:
-        return np.zeros(N_STATISTICS, bool), True, len(above) == 0
+        return np.zeros(N_STATISTICS, bool), True, False
     low, high, sd = above.min(), above.max(), above.std(ddof=1)
     statistics = [above.mean(), sd, above.std(), sd**2, above.sum(), len(above)]
     statistics += [np.median(above), low, high]
@@ -155,5 +179,7 @@ def _compared(cell: str, above: np.ndarray) -> tuple[np.ndarray, bool, bool]:
     rounding = 0.5 * 10.0 ** -len(decimals[1] if decimals else "")
     # Rounded as coarsely as the answers are, a mean would equal too many of them.
     matching = np.isclose(statistics, value, rtol=1e-9, atol=rounding if rounding < sd / 5 else 0)
+    matching &= sd > 0 or value != low
     is_between = value % 1 != 0 and not (above % 1).any()
-    return matching, value not in above, is_between or not low <= value <= high
+    is_beyond = len(above) >= FEWEST_PEOPLE and not low - 2 * sd - 1 <= value <= high + 2 * sd + 1
+    return matching, value not in above, is_between or is_beyond

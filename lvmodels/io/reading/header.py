@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from lvmodels.errors import DataError
 from lvmodels.io.reading.dates import DATE
-from lvmodels.io.reading.missing import PLACEHOLDERS
+from lvmodels.io.reading.missing import EXPORTED_MARKERS, PLACEHOLDERS
 from lvmodels.io.reading.rows import Row, filled_at, is_figure, resembles
 
 # What a survey tool writes for everyone: a date with its time, or Qualtrics' response ID.
@@ -79,23 +78,25 @@ def _under_titles(sample: list[Row]) -> int:
 
 
 def _refuse_answers_as_names(names: Row, below: list[Row]) -> None:
-    below = [row for row in below if row.cells != names.cells]
     answers = sum(
         name in (column := filled_at(below, position)) and len(set(column)) > 1
         for position, name in enumerate(names.cells)
     )
     figures = sum(map(is_figure, names.filled))
-    if (mostly_figures := figures > len(names.filled) / 2) or answers > 1:
+    half = len(names.filled) / 2
+    if (mostly_figures := figures > half) or answers >= min(2, half):
+        repeat = next((row.line for row in below if row.cells == names.cells), None)
         raise DataError(
             f"Line {names.line} holds {'numbers' if mostly_figures else 'answers'} where the "
             f"column names should be. If the file has no header, name its {len(names.cells)} "
             f"columns with names=[...]; or give the line of the names, as in header={names.line}."
+            + (f" Line {repeat} repeats it; delete that if both are names." if repeat else "")
         )
 
 
 def _captions(row: Row, below: list[Row]) -> Captions | None:
     """The row's words that are out of place, or None if any of its cells is a person's."""
-    if any(map(is_figure, row.filled)):
+    if any(is_figure(cell) or cell in EXPORTED_MARKERS for cell in row.filled):
         return None
     captions = Captions(set(), set())
     for position, cell in enumerate(row.cells):
@@ -120,10 +121,11 @@ def _is_header(row: Row, names: Row, below: list[Row]) -> bool:
         return True
     if (captions := _captions(row, below)) is None:
         return False
-    unstamped = any(
-        all(STAMP.fullmatch(other.at(position)) for other in below) and not STAMP.fullmatch(cell)
+    unstamped = {
+        cell
         for position, cell in enumerate(row.cells)
-    )
+        if all(STAMP.fullmatch(other.at(position)) for other in below) and not STAMP.fullmatch(cell)
+    }
     named = [(name, row.at(position)) for position, name in enumerate(names.cells) if name]
     is_full = all(cell and cell.lower() not in PLACEHOLDERS for _, cell in named)
     echoes = any(_letters(name) == _letters(cell) for name, cell in named)
@@ -131,9 +133,9 @@ def _is_header(row: Row, names: Row, below: list[Row]) -> bool:
     # Any one of these can happen to a person.
     signs = len(captions.over_figures) + (len(captions.over_choices) > 1) + (gaps > 1)
     if (
-        (is_full and unstamped and (len(captions.words) > 1 or echoes))
+        (is_full and unstamped and (len(captions.words | unstamped) > 1 or echoes))
         or (is_full and echoes and captions.over_figures)
-        or (lacks_id and unstamped and captions.words)
+        or (lacks_id and unstamped and (captions.words or (gaps and len(row.filled) > 1)))
         or (gaps and signs > 1)
     ):
         return True
@@ -175,11 +177,10 @@ def _joined(upper: Row, lower: Row) -> Row:
     if not _gaps_filled(lower, upper) and len(set(lower.filled)) == len(lower.filled):
         return lower
     tops = [upper.at(position) for position in range(max(len(upper.cells), len(lower.cells)))]
-    questions = accumulate(tops, lambda question, top: top or question)
     uses = Counter(lower.cells + tops)
-    names = []
-    for position, (top, question) in enumerate(zip(tops, questions, strict=True)):
-        part = lower.at(position)
+    names, question = [], ""
+    for position, top in enumerate(tops):
+        question, part = top or question, lower.at(position)
         spans = not top or (lower.at(position + 1) and not upper.at(position + 1))
         if not (part and spans) or (top and part in SURVEYMONKEY_CAPTIONS):
             names.append(top)

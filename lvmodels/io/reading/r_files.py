@@ -22,6 +22,7 @@ from lvmodels.io.reading.table import (
 from lvmodels.io.reading.typed_files import plain_cells
 
 DIFFTIME_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+CALENDAR = dict(year="year", mon="month", mday="day", hour="hour", min="minute", sec="second")
 MISSING_INTEGER64 = np.iinfo(np.int64).min
 
 
@@ -51,6 +52,9 @@ def read_r(
         except Exception as error:  # it has no errors of its own
             raise DataError(f"It is damaged or not a {path.suffix} file ({error!r}).") from None
     columns = [column for pair in frame.vectors.items() for column in _columns(*pair)]
+    for column in columns:
+        if len(column.rows) != len(columns[0].rows):
+            raise DataError(f"Column {column.name!r} is no vector. Convert or remove it in R.")
     # Automatic row names are stored as a missing value and a count.
     if frame.row_names is not None and not np.ma.is_masked(frame.row_names):
         columns = with_row_names(columns, Column.of("", pd.Series(frame.row_names, dtype="str")))
@@ -66,7 +70,7 @@ def _load(path: Path, encoding: str | None, sheet: str | int | None) -> Frame:
         CONSTRUCTORS, default_encoding=encoding or parsed.extra.encoding or "utf-8"
     ).convert
     objects, node = {}, parsed.object
-    while node.info.type is parser.RObjectType.LIST:
+    while node.info.type is parser.RObjectType.LIST and node.tag:
         objects[convert(node.tag)], node = node.value
     frames, matrices = {}, {}
     for name, stored in (objects or {path.stem: node}).items():
@@ -115,7 +119,7 @@ def _columns(name: str, vector: Any) -> Iterator[Column]:
 
 def _series(vector: Any) -> pd.Series:
     if np.ma.isMaskedArray(vector):
-        return pd.Series(vector.astype(float).filled(np.nan))
+        return pd.Series(np.ma.filled(vector.astype(float), np.nan))
     return pd.Series(list(vector.values()) if isinstance(vector, Mapping) else vector)
 
 
@@ -133,7 +137,7 @@ def _factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Series:
 
 def _labelled(vector: Any, attributes: Mapping[str, Any]) -> Labelled:
     """A column that haven brought from SPSS, Stata or SAS."""
-    codes, labels = _series(vector), attributes.get("labels")
+    codes, labels = _series(vector), attributes.get("labels", ())
     missing = codes.isin(attributes.get("na_values", []))
     if "na_range" in attributes:
         missing |= codes.between(*attributes["na_range"])
@@ -141,6 +145,13 @@ def _labelled(vector: Any, attributes: Mapping[str, Any]) -> Labelled:
         return Labelled(codes.mask(missing), {})
     named = labels.to_series().dropna().items()
     return Labelled(codes.mask(missing), {code: tidy(label) for label, code in named})
+
+
+def _calendar(fields: Any, _: object) -> pd.Series:
+    """What `strptime` returns: the local time, in parts."""
+    parts = pd.DataFrame({part: _series(fields[field]) for field, part in CALENDAR.items()})
+    parts[["year", "month"]] += [1900, 1]
+    return pd.to_datetime(parts, errors="coerce")
 
 
 def _integer64(bits: Any, _: object) -> pd.Series:
@@ -155,5 +166,6 @@ CONSTRUCTORS: dict[str | bytes, Any] = {
     "integer64": _integer64,
     "Date": lambda days, _: counted_dates(_series(days), "1970-01-01", DAY_SECONDS),
     "POSIXct": lambda seconds, _: counted_dates(_series(seconds), "1970-01-01", 1),
+    "POSIXlt": _calendar,
     "difftime": lambda times, about: _series(times) * DIFFTIME_SECONDS[about["units"][0]],
 }

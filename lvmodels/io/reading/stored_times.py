@@ -46,6 +46,7 @@ def stored_times(numbers: pd.Series, display: str, suffix: str) -> pd.Series | N
 def _first_days(periods: pd.Series, kind: str) -> pd.Series:
     """The day on which each period starts. Stata's weeks start anew each year."""
     years, within = divmod(periods.fillna(0).clip(-1e6, 1e6).to_numpy(int), PERIODS_A_YEAR[kind])
-    months, days = (0, 7 * within) if kind == "w" else (within * 12 // PERIODS_A_YEAR[kind], 0)
-    starts = (np.datetime64(EPOCH, "M") + 12 * years + months).astype("datetime64[D]") + days
-    return pd.Series((starts - np.datetime64(EPOCH)).astype(float)).where(periods.notna())
+    months = 12 * years + (0 if kind == "w" else within * 12 // PERIODS_A_YEAR[kind])
+    starts = np.datetime64(EPOCH, "M") + months.astype("timedelta64[M]")
+    days = (starts - np.datetime64(EPOCH)).astype(float) + (7 * within if kind == "w" else 0)
+    return pd.Series(days).where(periods.notna())

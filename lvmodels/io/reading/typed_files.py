@@ -12,7 +12,7 @@ import pyreadstat
 from pandas.api.types import infer_dtype
 
 from lvmodels.errors import DataError
-from lvmodels.io.reading.dates import plain_dates
+from lvmodels.io.reading.dates import counted_dates, plain_dates
 from lvmodels.io.reading.stored_times import stored_times
 from lvmodels.io.reading.table import Column, Table, is_text, tidy, undecodable
 
@@ -93,7 +93,7 @@ def _is_cut_off(path: Path) -> bool:
         return start == STATA_START and file.read() != STATA_END
 
 
-def _catalog_labels(path: Path, about: Any, decoding: dict[str, str]) -> dict[str, dict[Any, str]]:
+def _catalog_labels(path: Path, about: Any, decoding: dict[str, Any]) -> dict[str, dict[Any, str]]:
     """Value labels by variable from the catalog that SAS keeps beside its data, if any."""
     for catalog in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
         if catalog.is_file():
@@ -117,6 +117,8 @@ def plain_cells(cells: pd.Series) -> pd.Series:
     kind = infer_dtype(cells)
     if kind == "categorical":
         return cells
+    if cells.dtype == "datetime64[ms]":  # Parquet's days, which may lie beyond any calendar
+        return counted_dates(cells.astype("int64").where(cells.notna()), "1970-01-01", 0.001)
     if kind in ("date", "datetime", "datetime64"):
         return plain_dates(cells)
     if kind in ("timedelta", "timedelta64"):

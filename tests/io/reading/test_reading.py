@@ -48,15 +48,6 @@ SAVINGS = {
 
 
 @pytest.fixture
-def saved(tmp_path):
-    def save(content, name="survey.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
-@pytest.fixture
 def workbook(tmp_path):
     def save(**sheets):
         book = openpyxl.Workbook()
@@ -152,6 +143,11 @@ def test_a_choice_between_sheets_is_left_to_the_user(workbook, saved):
 def test_decimal_commas_in_text_cells_leave_true_numbers_alone(workbook):
     path = workbook(data=[["q1", "q2", "q3"], ["0,5", "1.234", 1.234], [1.5, "950", 950]])
     assert read(path).to_dict("list") == {"q1": [0.5, 1.5], "q2": [1234, 950], "q3": [1.234, 950]}
+
+
+def test_ticked_boxes_in_text_cells_leave_true_numbers_alone(workbook):
+    path = workbook(data=[["boxes", "weight"], ["1,2", 1.234], ["2,4", 2.125]])
+    assert read(path)["weight"].tolist() == [1.234, 2.125]
 
 
 def test_a_failed_formula_is_not_taken_for_a_missing_answer(workbook):

@@ -52,6 +52,36 @@ def test_a_doubtful_decimal_mark_comes_from_the_file_or_the_user(column):
 
 
 @pytest.mark.parametrize(
+    ("cells", "beside"),
+    [
+        (["1.234", "1.050"], ["1,2", "3"]),
+        (["1,234", "1,050"], ["4,2", "3,12"]),
+        (["1,234", "1,050"], ["1.2", "2.4"]),
+        (["1.234", *["950"] * 5], ["0,5", "good", "bad", "fine", "no", "yes"]),
+    ],
+)
+def test_weak_evidence_in_one_column_does_not_settle_anothers_mark(column, cells, beside):
+    with pytest.raises(DataError, match="decimal="):
+        refuse_unread_text(column(*cells, beside=beside))
+
+
+@pytest.mark.parametrize(
+    ("stamp", "time"),
+    [
+        ("1:45:12 PM GMT+1", "12:45:12"),
+        ("12:45:12 AM GMT-5", "05:45:12"),
+        ("1:45:12 p.\N{NO-BREAK SPACE}m. GMT+5:30", "08:15:12"),
+        ("1:45:12 nachm. MEZ", "13:45:12"),
+        ("1:45:12 午後 GMT+10", "03:45:12"),
+        ("13:45:12 GMT+1", "12:45:12"),
+        ("1:45:12 PM EST", "13:45:12"),
+    ],
+)
+def test_google_forms_timestamps_are_dates(column, stamp, time):
+    assert listed(column(f"2024/03/04 {stamp}")) == [pd.Timestamp(f"2024-03-04 {time}")]
+
+
+@pytest.mark.parametrize(
     ("cells", "message"),
     [
         (["1.234", "950"], r"'1\.234' is in doubt.*decimal="),
@@ -167,6 +197,8 @@ def test_types_override_what_the_values_suggest(column):
         ({"types": {"x": "nominal"}, "order": {"x": ["a", "b"]}}, "cannot have an order"),
         ({"order": ["a", "b", "A"]}, "each once"),
         ({"order": {"a", "b"}}, "a set has no order"),
+        ({"names": ["a", 2]}, "names takes a list"),
+        ({"names": ["a", "a"], "header": 1}, "More than one column"),
         ({"header": 0}, "counted from 1"),
         ({"decimal": ";"}, "decimal must be"),
     ],
