@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lvmodels.bayes.people import group_names
 from lvmodels.errors import ModelError
 from lvmodels.inference.consistency import Consistency, consistency
 from lvmodels.scoring.calibration import Calibration, reliability
+from lvmodels.scoring.people import group_names
 from lvmodels.scoring.priors import Prior
 
 if TYPE_CHECKING:

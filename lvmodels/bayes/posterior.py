@@ -12,7 +12,6 @@ import xarray as xr
 
 from lvmodels.arrays import Floats
 from lvmodels.bayes import convergence, diagnostics, free, predictive, scores
-from lvmodels.bayes.predictors import names_of
 from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
 from lvmodels.inference.consistency import PRIORS
@@ -20,6 +19,7 @@ from lvmodels.inference.parameters import row_labels
 from lvmodels.problem import Problem
 from lvmodels.scoring import plausible
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.predictors import names_of
 from lvmodels.scoring.priors import Prior
 from lvmodels.scoring.simulate import Seed
 from lvmodels.spec.definitions import Definitions

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.arrays import Floats, Mask
-from lvmodels.bayes.people import EVERYONE, answering_rows, group_names
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items, parameter_pool
 from lvmodels.errors import DataError
 from lvmodels.graphs.structure import standard_form
 from lvmodels.likelihood.cells import Cells
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.people import EVERYONE, answering_rows, group_names
 from lvmodels.scoring.plausible import draw_latent
 from lvmodels.scoring.simulate import simulate_values
 from lvmodels.spec.matrices import Matrices

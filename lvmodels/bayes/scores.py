@@ -11,12 +11,11 @@ import xarray as xr
 from scipy.special import ndtri
 
 from lvmodels.arrays import Floats
-from lvmodels.bayes.densities import Draw, has_density, summarise_density
-from lvmodels.bayes.people import answering_rows, person_coords
 from lvmodels.data.items import Items
 from lvmodels.data.responses import distinct_patterns
-from lvmodels.errors import ModelError
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.densities import Draw, has_density, summarise_density, tail_shares
+from lvmodels.scoring.people import answering_rows, person_coords
 from lvmodels.scoring.priors import Prior
 from lvmodels.scoring.scores import score
 
@@ -44,13 +43,6 @@ def posterior_scores(
         person_coords(data.index, first.factors),
         {"prior": str(prior), "interval": interval, "draws": len(calibrations)},
     )
-
-
-def tail_shares(interval: float) -> Floats:
-    """The probabilities at the ends of an equal-tailed interval."""
-    if not 0 < interval < 1:
-        raise ModelError(f"interval must be between 0 and 1, such as 0.9, not {interval!r}.")
-    return np.array([1 - interval, 1 + interval]) / 2
 
 
 def _summarise(items: Items, draws: Sequence[Draw], values: Floats, tails: Floats) -> Floats:

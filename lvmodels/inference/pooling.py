@@ -8,10 +8,10 @@ import xarray as xr
 from scipy import special
 
 from lvmodels.arrays import Floats
-from lvmodels.bayes.predictors import names_of, terms
-from lvmodels.bayes.scores import tail_shares
 from lvmodels.errors import DataError, ModelError, require_choice
 from lvmodels.linalg import column_basis
+from lvmodels.scoring.densities import tail_shares
+from lvmodels.scoring.predictors import names_of, terms
 
 
 def pool_regression(

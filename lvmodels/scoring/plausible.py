@@ -8,15 +8,15 @@ import xarray as xr
 from scipy.stats import invwishart
 
 from lvmodels.arrays import Floats, Ints
-from lvmodels.bayes.densities import has_density, summarise_density
-from lvmodels.bayes.latent import Respondents
-from lvmodels.bayes.people import answering_rows, person_coords
-from lvmodels.bayes.predictors import names_of, terms
 from lvmodels.data.items import Items
 from lvmodels.errors import DataError, ModelError
 from lvmodels.likelihood.choice import n_informed
 from lvmodels.linalg import column_basis
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.densities import has_density, summarise_density
+from lvmodels.scoring.latent import Respondents
+from lvmodels.scoring.people import answering_rows, person_coords
+from lvmodels.scoring.predictors import names_of, terms
 from lvmodels.scoring.priors import Normal, Prior
 from lvmodels.spec.matrices import Matrices
 

@@ -35,6 +35,8 @@ def add_hand_written(problem: Problem, trait_mean: Any = 0.0) -> None:
         return
     far = np.full((n_items, 1), 50.0)
     cuts = pt.concatenate([-far, model["thresholds"].reshape((n_items, -1)), far], axis=1).ravel()
-    below = np.nan_to_num(sample.values).astype(int) + np.arange(n_items) * (layout.items.n_cuts + 2)
+    below = np.nan_to_num(sample.values).astype(int) + np.arange(n_items) * (
+        layout.items.n_cuts + 2
+    )
     chance = pt.sigmoid(predictor - cuts[below]) - pt.sigmoid(predictor - cuts[below + 1])
     pm.Potential("y", (pt.log(chance) * sample.observed).sum())

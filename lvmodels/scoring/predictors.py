@@ -18,14 +18,14 @@ def terms(data: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 
     A missing value is NaN in all of its column's terms.
     """
-    found = {"intercept": np.ones(len(data))}
+    by_term = {"intercept": np.ones(len(data))}
     for name in columns:
         covariate = Covariate.learn(data, name)
         numbers = np.where(data[name].isna(), np.nan, covariate.numbers(data))
         if covariate.kind in ("numeric", "date"):
-            found[name] = numbers
+            by_term[name] = numbers
             continue
         for code in np.unique(numbers[~np.isnan(numbers)])[1:].astype(int):
             dummy = np.where(np.isnan(numbers), np.nan, numbers == code)
-            found[f"{name}[{covariate.labels[code]}]"] = dummy
-    return pd.DataFrame(found)
+            by_term[f"{name}[{covariate.labels[code]}]"] = dummy
+    return pd.DataFrame(by_term)

@@ -51,10 +51,10 @@ class Respondents:
         Without `steps`, enough are taken to forget where the chains were.
         """
         k, size = self.n_factors, len(self.mean)
-        own = self.root[:k, :k]
+        of_factors = self.root[:k, :k]
         prior_precision, prior_pull = np.eye(size), np.zeros_like(self.pull)
-        prior_precision[:k, :k] = own.T @ np.linalg.solve(prior.cov, own)
-        prior_pull[:, :k] = (prior.mean - self.mean[:k]) @ np.linalg.solve(prior.cov, own)
+        prior_precision[:k, :k] = of_factors.T @ np.linalg.solve(prior.cov, of_factors)
+        prior_pull[:, :k] = (prior.mean - self.mean[:k]) @ np.linalg.solve(prior.cov, of_factors)
         precision = self.precision + prior_precision
         cov = np.linalg.inv(precision)
         centre, root = np.matvec(cov, self.pull + prior_pull), np.linalg.cholesky(cov)
@@ -71,7 +71,7 @@ class Respondents:
             proposal = _Student(centre, root, precision, df=4 + 2 * size)
             start = centre if self.x is None else self.x
             x = self.x = _metropolis(log_density, proposal, start, steps or 12 + 4 * size, rng)
-        return self.mean[:k] + x[:, :k] @ own.T
+        return self.mean[:k] + x[:, :k] @ of_factors.T
 
 
 class _Student(NamedTuple):

@@ -14,6 +14,7 @@ from scipy.interpolate import CubicSpline
 
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.items import Items
+from lvmodels.errors import ModelError
 from lvmodels.graphs.structure import standard_form
 from lvmodels.likelihood import mixture
 from lvmodels.likelihood.choice import covarying_items
@@ -32,6 +33,13 @@ _PILOT_DRAWS = 4
 _IN_WINDOW = 1e-7  # the share of a pilot posterior that puts a node in the window
 _MOST_AT_EDGES = 1e-6
 _REFINEMENT = 8
+
+
+def tail_shares(interval: float) -> Floats:
+    """The probabilities at the ends of an equal-tailed interval."""
+    if not 0 < interval < 1:
+        raise ModelError(f"interval must be between 0 and 1, such as 0.9, not {interval!r}.")
+    return np.array([1 - interval, 1 + interval]) / 2
 
 
 def has_density(items: Items, draw: Draw) -> bool:
@@ -57,15 +65,15 @@ def summarise_density(
         tables = _tables(items, draw, nodes)
         for window in windows:
             window.add(*tables)
-    found, cramped = np.empty((3 + len(shares), len(values))), np.empty(len(values), bool)
+    summaries, cramped = np.empty((3 + len(shares), len(values))), np.empty(len(values), bool)
     for window in windows:
-        found[:, window.people] = window.summary(shares[:, window.people])
+        summaries[:, window.people] = window.summary(shares[:, window.people])
         cramped[window.people] = window.is_cramped()
     if cramped.any() and widened < _MOST_WIDENINGS:
-        found[:, cramped] = summarise_density(
+        summaries[:, cramped] = summarise_density(
             items, draws, values[cramped], shares[:, cramped], widened + 1
         )
-    return found
+    return summaries
 
 
 class _Window:
@@ -79,8 +87,8 @@ class _Window:
         self.n_draws = 0
 
     def add(self, table: Floats, log_prior: Floats) -> None:
-        own = np.ascontiguousarray(table[:, self.span])
-        density = mixture.posterior(self.design, own, log_prior[self.span])[1]
+        spanned = np.ascontiguousarray(table[:, self.span])
+        density = mixture.posterior(self.design, spanned, log_prior[self.span])[1]
         self.density += density
         self.squared_mean += (density @ self.nodes) ** 2
         self.n_draws += 1
@@ -135,11 +143,11 @@ def _quantiles(density: Floats, nodes: Floats, shares: Floats) -> Floats:
     """The nodes can be an SD apart, so the log density, nearly a parabola, is interpolated."""
     fine = np.exp(np.log(density + 1e-300) @ _refiner(len(nodes)))
     edges, width = np.linspace(nodes[0], nodes[-1], fine.shape[1] + 1, retstep=True)
-    below, people, found = fine.cumsum(axis=1), np.arange(len(fine)), []
+    below, people, ends = fine.cumsum(axis=1), np.arange(len(fine)), []
     for mass in shares * below[:, -1]:
         cell = (below >= mass[:, None]).argmax(axis=1)
-        found.append(edges[cell + 1] - width * (below[people, cell] - mass) / fine[people, cell])
-    return np.array(found)
+        ends.append(edges[cell + 1] - width * (below[people, cell] - mass) / fine[people, cell])
+    return np.array(ends)
 
 
 @cache
