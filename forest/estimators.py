@@ -14,6 +14,7 @@ from forest.search import chance
 from forest.search.growing import grow
 from forest.search.nodes import Grower
 from forest.settings import Settings
+from forest.trees.anonymity import Tally, without_rare_labels
 from forest.trees.rules import CovariateSpace
 from lvmodels import Model, ModelError
 from lvmodels.partition import (
@@ -80,7 +81,7 @@ class LVForest(Settings):
             seed=secrets.randbits(31) if self.seed is None else self.seed,
             estimator=self.model.choose_estimator(estimator or self.estimator),
         )
-        ranked = RankedCovariates.of(data, self.covariates)
+        ranked, n_rare = without_rare_labels(RankedCovariates.of(data, self.covariates))
         problem = self.model.prepare(data, str(settings.estimator), weights, cluster, self.priors)
         if problem.unlinked:
             raise ModelError(
@@ -96,10 +97,11 @@ class LVForest(Settings):
             normal_theory=self.normal_theory,
             name_drivers=self.explain_splits,
         )
-        measurement, space = Measurement(root), CovariateSpace.of(ranked)
+        measurement, space = Measurement(root), CovariateSpace.of(ranked, n_rare)
         links.check_anchors(settings, measurement)
         min_leaf = self.min_leaf or max(150, 4 * len(root.theta))
-        grower = Grower(settings, refitter, space, min_leaf)
+        tallies = [Tally.of(ranked, c) for c in range(len(self.covariates))]
+        grower = Grower(settings, refitter, space, tallies, min_leaf)
         trees = grow(grower, space.numbers(data), problem.rows, everyone)
         links.reject_unlinkable(settings, measurement, trees.leaves)
         if self.check_leaves:

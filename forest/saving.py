@@ -38,12 +38,15 @@ def save_forest(
         "leaves": map(_leaf_record, trees.leaves, link.shifts, link.scales, strict=True),
         "link": link.table.to_dict("records"),
     }
+    used = {split.cut.left.covariate for split in trees.splits}
+    space = ensemble.space if include_data else ensemble.space.without_long_lists(used)
     rows_with = ensemble.space.names if include_data else None
     with saving(path, "forest", ensemble.root, rows_with) as members:
         members["forest.json"] = {
             "single_tree": ensemble.settings.is_single_tree,
             "settings": _settings_record(ensemble.settings),
-            "covariates": _covariate_records(ensemble.space, members.encode),
+            "covariates": _covariate_records(space, members.encode),
+            "n_people": space.n_people,
             "overview": dict(zip(overview.index, members.encode(overview), strict=True)),
         }
         for name, records in tables.items():
@@ -62,7 +65,7 @@ def load_forest(
         ensemble = Ensemble(
             settings=_settings(saved, root.model, tree if saved["single_tree"] else forest),
             root=root,
-            space=_space(saved["covariates"], members.decode),
+            space=_space(saved["covariates"], saved.get("n_people", nodes[0]["n"]), members.decode),
             trees=Trees(
                 nodes=_nodes(nodes),
                 splits=[_split(split) for split in splits],
@@ -104,16 +107,21 @@ def _covariate_records(space: CovariateSpace, encode: Callable[[Any], list[Any]]
             "labels": encode(covariate.labels),
             "typical": space.typical[c],
             "had_missing": space.had_missing[c],
+            "n_rare": space.n_rare[c],
         }
         for c, covariate in enumerate(space.covariates)
     ]
 
 
-def _space(saved: list[Record], decode: Callable[[Any], list[Any]]) -> CovariateSpace:
+def _space(
+    saved: list[Record], n_people: int, decode: Callable[[Any], list[Any]]
+) -> CovariateSpace:
     return CovariateSpace(
         covariates=[Covariate(c["name"], c["kind"], decode(c["labels"])) for c in saved],
         typical=[covariate["typical"] for covariate in saved],
         had_missing=[covariate["had_missing"] for covariate in saved],
+        n_rare=[covariate.get("n_rare", 0) for covariate in saved],
+        n_people=n_people,
     )
 
 

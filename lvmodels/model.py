@@ -184,7 +184,7 @@ class Model:
         return build_model(self, data, **options)
 
     def sample(self, data: pd.DataFrame, **options: Any) -> Posterior:
-        """Draw from the posterior with nutpie; see `lvmodels.bayes.sampling.sample`."""
+        """Draw from the posterior by NUTS; see `lvmodels.bayes.sampling.sample`."""
         from lvmodels.bayes.sampling import sample
 
         return sample(self, data, **options)

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import nutpie
 import pandas as pd
 
 import lvmodels as lv
 from lvmodels.bayes import free
 from lvmodels.bayes.build import build_problem
 from lvmodels.bayes.likelihood import data_of
+from lvmodels.bayes.samplers import require_nutpie
+
+nutpie = require_nutpie("This check, which samples hundreds of data sets,")
 
 
 class Resampler:

@@ -128,7 +128,7 @@ def overview(ensemble: Ensemble) -> pd.Series:
             "unscored": (people.answered & ~scored).sum(),
             "no_answers": (~people.answered).sum(),
             "prior_shift_mean": moved.mean(),
-            "prior_shift_largest": moved.max(),
+            "prior_shift_largest": np.round(moved.max(), 2),  # it is one person's
             "correlation_with_single": agreement,
         },
         dtype=float,

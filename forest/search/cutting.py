@@ -1,11 +1,11 @@
 """Where to divide a node along the covariate that won."""
 
-import math
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from forest.trees.anonymity import Tally
 from forest.trees.rules import Condition, CovariateSpace
 from lvmodels.arrays import Floats, Mask
 from lvmodels.partition import (
@@ -24,25 +24,22 @@ class Sides(NamedTuple):
 
 
 def divide(
-    sample: Subsample, space: CovariateSpace, c: int, values: Floats, cut_after: int, min_size: int
+    sample: Subsample, space: CovariateSpace, c: int, tally: Tally, cut_after: int, min_size: int
 ) -> Sides | None:
-    """The best division along covariate c, whose ranks stand for `values`.
-
-    None if none leaves both sides big enough.
-    """
+    """The best division along covariate c; None if none leaves both sides big enough."""
     if space.covariates[c].kind == "nominal":
-        return _by_levels(sample, space, c, values, min_size)
-    return _by_bound(sample, space, c, values, cut_after)
+        return _by_levels(sample, space, c, tally, min_size)
+    return _by_bound(sample, space, c, tally, cut_after)
 
 
 def _by_levels(
-    sample: Subsample, space: CovariateSpace, c: int, values: Floats, min_size: int
+    sample: Subsample, space: CovariateSpace, c: int, tally: Tally, min_size: int
 ) -> Sides | None:
     present, sizes, totals = sample.level_totals(c)
     chosen = _best_partition(sizes, totals, min_size)
     if chosen is None:
         return None
-    level_of_rank = values.astype(int)
+    level_of_rank = tally.values.astype(int)
     # Levels that this node lacks follow its larger side, so that new people have a leaf.
     is_larger = 2 * sizes @ chosen >= len(sample.rows)
     on_left = np.full(len(space.covariates[c].labels) + space.had_missing[c], is_larger)
@@ -54,10 +51,10 @@ def _by_levels(
 
 
 def _by_bound(
-    sample: Subsample, space: CovariateSpace, c: int, values: Floats, cut_after: int
+    sample: Subsample, space: CovariateSpace, c: int, tally: Tally, cut_after: int
 ) -> Sides:
     ranks = sample.ranks(c)
-    bound = _roundest(*values[cut_after : cut_after + 2].tolist())
+    bound = tally.bound_after(cut_after)
     left, right = Condition(c, high=bound), Condition(c, low=bound)
     with_missing = ranks <= cut_after  # their rank is -1
     if not space.had_missing[c]:
@@ -90,12 +87,3 @@ def _best_partition(sizes: Floats, totals: Floats, min_size: int) -> Mask | None
 @cache
 def _all_partitions(n_levels: int) -> Floats:
     return (np.arange(1, 2 ** (n_levels - 1))[:, None] >> np.arange(n_levels) & 1).astype(float)
-
-
-def _roundest(low: float, high: float) -> float:
-    """A number of few digits from `low` up to just below `high`, which divides people alike."""
-    for digits in range(16):
-        bound = math.ceil(low * 10**digits) / 10**digits
-        if low <= bound < high:
-            return bound
-    return low

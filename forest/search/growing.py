@@ -15,6 +15,7 @@ from forest.search.nodes import Division, Grower, Outcome, Visit
 from forest.trees.records import Leaf, LeafFit, Node, Split, Trees
 from forest.trees.rules import Condition, Rule, narrowed
 from lvmodels.arrays import Floats, Ints
+from lvmodels.parallel import is_watched, workers
 from lvmodels.partition import (
     Subsample,
 )
@@ -35,19 +36,20 @@ class _Pending:
 def grow(grower: Grower, numbers: Floats, rows: Ints, root: Callable[[], Subsample]) -> Trees:
     """The trees on these rows. `numbers` is covariates x people; `root` gives their fit."""
     settings = grower.settings
+    is_silent = not (settings.progress and is_watched())
     bar = tqdm(
-        total=settings.n_trees * len(rows), desc="Growing", disable=not settings.progress,
+        total=settings.n_trees * len(rows), desc="Growing", disable=is_silent,
         bar_format="{l_bar}{bar}| {elapsed}", delay=2, mininterval=0.5, leave=False,
     )  # fmt: skip
     # Nodes are too small for BLAS threads to help. Copy-on-write maps stay writable for numba.
-    workers = Parallel(settings.n_jobs, return_as="generator", batch_size=1, mmap_mode="c")
-    with bar, workers, threadpool_limits(1):
+    pool = workers(settings.n_jobs, return_as="generator", batch_size=1, mmap_mode="c")
+    with bar, pool, threadpool_limits(1):
         growth = _Growth(grower, numbers, rows.astype(np.int32), bar)
         while growth.frontier:
             level = growth.next_level()
             # Made one at a time to spare memory, but always in this order, which fixes their luck.
             visits, sizes = map(growth.visit, level), [len(p.search_rows) for p in level]
-            outcomes = _outcomes(grower, visits, sizes, workers, None if growth.depth else root)
+            outcomes = _outcomes(grower, visits, sizes, pool, None if growth.depth else root)
             for pending, outcome in zip(level, outcomes, strict=True):
                 growth.record(pending, outcome)
     return growth.finished()
@@ -57,7 +59,7 @@ def _outcomes(
     grower: Grower,
     visits: Iterator[Visit],
     sizes: list[int],
-    workers: Parallel,
+    pool: Parallel,
     root: Callable[[], Subsample] | None,
 ) -> Iterator[Outcome]:
     """In order. Workers get runs of visits with about equal numbers of rows."""
@@ -70,7 +72,7 @@ def _outcomes(
         return
     # Pickled here because joblib would weigh each of the many small arrays for memory mapping.
     batches = (pickle.dumps(list(islice(visits, n))) for n in runs)
-    for outcomes in workers(delayed(_visit_all)(grower, batch) for batch in batches):
+    for outcomes in pool(delayed(_visit_all)(grower, batch) for batch in batches):
         yield from pickle.loads(outcomes)
 
 

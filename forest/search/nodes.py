@@ -1,7 +1,7 @@
 """The work done at one node: fit, test, split, or check it as a leaf."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from forest.search import cutting
 from forest.search.drawing import NO_WINNER, Draw
 from forest.settings import Settings
+from forest.trees.anonymity import Tally
 from forest.trees.records import Cut, LeafFit
 from forest.trees.rules import CovariateSpace
 from lvmodels import FitError
@@ -56,6 +57,7 @@ class Grower:
     settings: Settings
     refitter: Refitter
     space: CovariateSpace
+    tallies: Sequence[Tally]
     min_leaf: int
 
     def visit(self, visit: Visit, fitted: Callable[[], Subsample] | None = None) -> Outcome:
@@ -83,13 +85,13 @@ class _Node:
         draw, space = Draw(self.settings, visit.depth, visit.luck), self.grower.space
         log_p, cut_after = self.sample.tests(draw.to_test(), min_size)
         log_level = self._log_level(draw.n_tests(log_p))
-        values = self.grower.refitter.covariates.values
         sides: dict[int, cutting.Sides | None] = {}
         while True:
             winners = draw.winners(log_p, log_level)
             chosen = sorted(set(winners.tolist()) - {NO_WINNER})
             for c in set(chosen) - set(sides):
-                sides[c] = cutting.divide(self.sample, space, c, values[c], cut_after[c], min_size)
+                tally = self.grower.tallies[c]
+                sides[c] = cutting.divide(self.sample, space, c, tally, cut_after[c], min_size)
             if not (too_uneven := [c for c in chosen if sides[c] is None]):
                 break
             log_p[too_uneven] = np.inf  # their trees choose again

@@ -1,14 +1,15 @@
 """Subgroups as conditions on covariates, one per covariate however often a tree split on it."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from forest.trees.anonymity import LONG_LIST, RARE, Tally
 from lvmodels import DataError
 from lvmodels.arrays import Floats, Mask
 from lvmodels.partition import (
@@ -58,28 +59,38 @@ class CovariateSpace:
     """The covariates that rules speak of, and what growing saw of them.
 
     A value that growing never saw (a new level, or a gap in a covariate that had none) is taken
-    as the covariate's `typical` one: its median, or its most frequent level.
+    as the covariate's `typical` one: its median, or its most frequent level. Where rare levels
+    were pooled, a new level joins them. `n_rare` of the `n_people` had a label that is not listed.
     """
 
     covariates: Sequence[Covariate]
     typical: Sequence[float]
     had_missing: Sequence[bool]
+    n_rare: Sequence[int]
+    n_people: int
 
     @classmethod
-    def of(cls, ranked: RankedCovariates) -> CovariateSpace:
+    def of(cls, ranked: RankedCovariates, n_rare: Sequence[int]) -> CovariateSpace:
         """Describe the covariates of the data that a forest grows on."""
         typical, had_missing = [], []
-        columns = zip(ranked.covariates, ranked.ranks, ranked.values, strict=True)
-        for covariate, ranks, values in columns:
-            counts = np.bincount(ranks[ranks >= 0], minlength=1)
+        for c, covariate in enumerate(ranked.covariates):
+            tally = Tally.of(ranked, c)
             if covariate.kind == "nominal":
-                rank = counts.argmax()
-                had_missing.append(len(covariate.labels) in values)
+                typical.append(float(tally.values[tally.counts.argmax()]))
+                had_missing.append(len(covariate.labels) in tally.values)
             else:
-                rank = np.searchsorted(counts.cumsum(), counts.sum() / 2)
-                had_missing.append(bool((ranks < 0).any()))
-            typical.append(float(values[rank]) if len(values) else 0.0)
-        return cls(ranked.covariates, typical, had_missing)
+                typical.append(tally.middle() if len(tally.values) else 0.0)
+                had_missing.append(bool((ranked.ranks[c] < 0).any()))
+        return cls(ranked.covariates, typical, had_missing, n_rare, ranked.ranks.shape[1])
+
+    def without_long_lists(self, used: Container[int]) -> CovariateSpace:
+        """The same for rules on the `used` covariates, with any other's many levels all pooled."""
+        covariates, typical, n_rare = list(self.covariates), list(self.typical), list(self.n_rare)
+        for c, covariate in enumerate(self.covariates):
+            if c not in used and covariate.kind == "nominal" and len(covariate.labels) > LONG_LIST:
+                covariates[c] = replace(covariate, labels=[RARE])
+                typical[c], n_rare[c] = 0.0, self.n_people
+        return replace(self, covariates=covariates, typical=typical, n_rare=n_rare)
 
     @property
     def names(self) -> list[str]:
@@ -90,8 +101,12 @@ class CovariateSpace:
         """Covariates x people, as conditions read them."""
         numbers = np.array([covariate.numbers(data) for covariate in self.covariates])
         for c, (covariate, row) in enumerate(zip(self.covariates, numbers, strict=True)):
-            _object_to_new_levels(covariate, data[covariate.name], row)
+            # Rare labels are expected about as often as in growing.
+            expected = self.n_rare[c] * max(1, 2 * len(data) / self.n_people)
+            _object_to_new_levels(covariate, data[covariate.name], row, expected)
             nominal = covariate.kind == "nominal"
+            if nominal and self.n_rare[c]:
+                row[np.isnan(row)] = len(covariate.labels) - 1
             if nominal and not self.had_missing[c]:
                 row[row == len(covariate.labels)] = np.nan
             if nominal or not self.had_missing[c]:
@@ -137,7 +152,7 @@ class CovariateSpace:
         covariate = self.covariates[c]
         known = covariate.labels if covariate.kind == "numeric" else range(len(covariate.labels))
         inside = [number for number in known if low < number <= high]
-        if len(inside) == 1:
+        if len(inside) == 1 and not self.n_rare[c]:
             text = f"{covariate.name} = {self.label(c, inside[0])}"
         elif np.isinf(low):
             text = f"{covariate.name} <= {self.label(c, high)}"
@@ -148,20 +163,23 @@ class CovariateSpace:
         return f"({text} or missing)" if condition.missing else text
 
 
-def _object_to_new_levels(covariate: Covariate, given: pd.Series, numbers: Floats) -> None:
+def _object_to_new_levels(
+    covariate: Covariate, given: pd.Series, numbers: Floats, expected: float
+) -> None:
     """A file that codes a covariate differently would put everyone in the wrong subgroups."""
     if not covariate.labels:
         return
     known = np.isin(numbers, covariate.labels) if covariate.kind == "numeric" else numbers >= 0
     unknown = given.notna() & ~known
-    if not unknown.any():
+    if unknown.sum() <= expected:
         return
     message = (
         f"Covariate {covariate.name!r} has a level that the forest never saw, such as "
         f"{_plain(given[unknown].iloc[0])!r}, in {unknown.sum():,} row(s)."
     )
-    if unknown.sum() == given.count() and given.nunique() >= max(len(covariate.labels), 2):
-        raise DataError(f"{message} Code it as {list(covariate.labels)}.")
+    labels = [label for label in covariate.labels if label != RARE]
+    if unknown.sum() == given.count() and given.nunique() >= max(len(labels), 2):
+        raise DataError(f"{message} Code it as {labels}.")
     warnings.warn(f"{message} Their subgroups are a guess.", stacklevel=5)
 
 

@@ -16,38 +16,38 @@ def table(theta: Floats, names: Sequence[str]) -> pd.DataFrame:
     import arviz as az
 
     draws = xr.Dataset({"theta": (("chain", "draw", "parameter"), theta)})
-    found = {
+    columns = {
         "r_hat": az.rhat(draws),
         "ess_bulk": az.ess(draws, method="bulk"),
         "ess_tail": az.ess(draws, method="tail", prob=(0.05, 0.95)),
     }
-    return pd.DataFrame({name: part["theta"].to_numpy() for name, part in found.items()}, names)
+    return pd.DataFrame({name: part["theta"].to_numpy() for name, part in columns.items()}, names)
 
 
 def faults(table: pd.DataFrame, divergences: int, n_chains: int) -> list[str]:
     """A sentence for each sign of trouble."""
-    found = []
+    sentences = []
     r_hat, ess = table["r_hat"], table[["ess_bulk", "ess_tail"]].min(axis=1).fillna(0)
     if r_hat.isna().any():
-        found.append("R-hat is unknown: it needs two or more chains that move.")
+        sentences.append("R-hat is unknown: it needs two or more chains that move.")
     elif r_hat.max() >= _R_HAT:
-        found.append(
+        sentences.append(
             f"The chains disagree on {(r_hat >= _R_HAT).sum()} parameter(s), most on "
             f"{r_hat.idxmax()} (R-hat {r_hat.max():.3f}): raise draws, and check identification."
         )
     if ess.min() < _ESS_PER_CHAIN * n_chains:
-        found.append(f"{ess.idxmin()} has only {ess.min():.0f} effective draws: raise draws.")
+        sentences.append(f"{ess.idxmin()} has only {ess.min():.0f} effective draws: raise draws.")
     if divergences:
-        found.append(
+        sentences.append(
             f"{divergences} transition(s) diverged: try target_accept=0.95 or narrower priors."
         )
-    return found
+    return sentences
 
 
 def status(table: pd.DataFrame, divergences: int, n_chains: int) -> str:
     """The faults, or else the figures that show there are none."""
-    if found := faults(table, divergences, n_chains):
-        return " ".join(["Do not rely on these draws yet.", *found])
+    if sentences := faults(table, divergences, n_chains):
+        return " ".join(["Do not rely on these draws yet.", *sentences])
     return (
         f"The chains converged: R-hat at most {table['r_hat'].max():.3f}, at least "
         f"{table[['ess_bulk', 'ess_tail']].min(axis=None):,.0f} effective draws, no divergences."

@@ -1,8 +1,8 @@
-"""Drawing from the posterior with nutpie."""
+"""Drawing from the posterior."""
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,10 @@ from lvmodels.bayes.build import build_problem, needed_nodes, prepare
 from lvmodels.bayes.likelihood import LATENT
 from lvmodels.bayes.posterior import Posterior
 from lvmodels.bayes.priors import Priors
+from lvmodels.bayes.samplers import run_nuts
+from lvmodels.compiling import in_float64
 from lvmodels.errors import FitWarning, ModelError
+from lvmodels.parallel import is_watched
 from lvmodels.spec.layout import Layout
 
 if TYPE_CHECKING:
@@ -29,7 +32,7 @@ def sample(
     data: pd.DataFrame,
     *,
     draws: int = 1000,
-    tune: int = 400,
+    tune: int | None = None,
     chains: int = 4,
     seed: int | None = None,
     priors: Priors | None = None,
@@ -49,16 +52,16 @@ def sample(
     model, data, priors, integrate, nodes, weights, cluster
         As in `lvmodels.bayes.build.build_model`.
     draws, tune, chains, target_accept, cores
-        As in `pm.sample`.
+        As in `pm.sample`. Tuning takes 400 steps with nutpie, and 1,000 with PyMC's own NUTS.
     seed
         Makes the draws repeatable.
     log_likelihood
         Whether to store each person's marginal log-likelihood at each draw, which LOO needs. By
         default it is stored if it exists and takes less than 400 MB.
     progress
-        Whether to show progress bars.
+        Whether to show progress bars in a terminal or notebook. A log never gets any.
     """
-    if min(draws, tune, chains) < 1:
+    if min(draws, 1 if tune is None else tune, chains) < 1:
         raise ModelError("draws, tune and chains must each be at least 1.")
     problem = prepare(model, data, weights, cluster)
     wanted = nodes
@@ -68,9 +71,12 @@ def sample(
         marginal = LATENT not in pymc_model.named_vars
         if log_likelihood and not marginal:
             raise ModelError("With the factors sampled there is no marginal log-likelihood.")
-        idata = run_nutpie(
-            pymc_model, marginal, target_accept, draws=draws, tune=tune, chains=chains,
-            cores=cores, random_seed=seed, progressbar=progress,
+        # No latent values are kept: scores are computed from the rest.
+        variables = pymc_model.free_RVs + pymc_model.deterministics
+        idata = run_nuts(
+            pymc_model, low_rank=marginal, draws=draws, tune=tune, chains=chains, cores=cores,
+            seed=seed, progress=progress and is_watched(), target_accept=target_accept,
+            var_names=[variable.name for variable in variables if variable.name != LATENT],
         )  # fmt: skip
         wanted = _finer_grid(problem.layout, idata, counts) if counts and nodes is None else None
         if wanted is None:
@@ -78,7 +84,8 @@ def sample(
     if log_likelihood is None:
         log_likelihood = marginal and chains * draws * len(problem.rows) <= _MOST_LOG_LIKELIHOODS
     if log_likelihood:
-        pm.compute_log_likelihood(idata, model=pymc_model, progressbar=False)
+        with in_float64():
+            pm.compute_log_likelihood(idata, model=pymc_model, progressbar=False)
     posterior = Posterior.of(model, problem, idata)
     if not posterior.converged:
         warnings.warn(posterior.status, FitWarning, stacklevel=3)
@@ -93,21 +100,3 @@ def _finer_grid(layout: Layout, idata: xr.DataTree, counts: Sequence[int]) -> li
     if (needed / counts <= _COARSEST).all():
         return None
     return np.maximum(needed, counts).tolist()
-
-
-def run_nutpie(
-    pymc_model: pm.Model, low_rank: bool, target_accept: float, **options: Any
-) -> xr.DataTree:
-    """`pm.sample` with nutpie, keeping no latent values: scores are computed from the rest."""
-    variables = pymc_model.free_RVs + pymc_model.deterministics
-    # Item parameters are few and strongly correlated, which suits the low-rank mass matrix.
-    nuts = {"adaptation": "low_rank" if low_rank else "diag", "target_accept": target_accept}
-    return pm.sample(
-        model=pymc_model,
-        nuts_sampler="nutpie",
-        nuts=nuts,
-        var_names=[variable.name for variable in variables if variable.name != LATENT],
-        compute_convergence_checks=False,
-        quiet=not options["progressbar"],
-        **options,
-    )

@@ -4,9 +4,12 @@ import atexit
 import gc
 import os
 import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from io import TextIOWrapper
 
 from cyclopts import App
@@ -58,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has every letter
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _stopping_tidily():
             warnings.showwarning = _show_warning
             app(arguments, result_action="return_value")
         sys.stdout.flush()
@@ -74,6 +77,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"Error: {error}{_spellings(str(error))}")
     except MemoryError:
         sys.exit("Error: There is not enough memory for this job.")
+
+
+@contextmanager
+def _stopping_tidily() -> Iterator[None]:
+    """Let a request to terminate unwind the stack, as Ctrl-C does, so that drafts are removed."""
+    if threading.current_thread() is not threading.main_thread():  # only it can handle signals
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _collect_garbage_sparingly() -> None:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import nutpie
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
@@ -18,6 +17,7 @@ import lvmodels as lv
 from lvmodels.bayes import convergence, free
 from lvmodels.bayes.build import build_problem
 from lvmodels.bayes.priors import free_vector
+from lvmodels.bayes.samplers import require_nutpie
 from lvmodels.problem import Problem
 from simulations.studies.eap import Questionnaire
 
@@ -48,6 +48,7 @@ def measure(
     problem: Problem, build: Callable[[Problem], pm.Model], **options: Any
 ) -> dict[str, float]:
     """Sample one model, and judge it by its slowest item or group parameter."""
+    nutpie = require_nutpie("This benchmark")
     began = time.process_time()
     compiled = nutpie.compile_pymc_model(
         build(problem), var_names=list(free.places(problem.layout))

@@ -5,7 +5,6 @@ import tracemalloc
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ import pandas as pd
 import lvmodels as lv
 from forest import LVForest
 from simulations import designs
+from simulations.memory import peak_bytes
 
 _BASE = {"people": 10_000, "items": 10, "covariates": 6, "trees": 50}
 _LARGEST = {"people": 500_000, "items": 20, "covariates": 20, "trees": 100}
@@ -52,7 +52,7 @@ def _cores(seed: int) -> Iterator[_Row]:
 
 
 def _largest(seed: int) -> Iterator[_Row]:
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+    with ProcessPoolExecutor(1) as fresh:
         yield {"job": f"largest: {_LARGEST}"} | fresh.submit(_whole_process, seed).result()
 
 
@@ -90,10 +90,5 @@ def _time_and_memory(seed: int, size: dict[str, int]) -> tuple[float, float]:
 
 
 def _whole_process(seed: int) -> _Row:
-    import resource  # not on Windows, where the other runs still work
-
     seconds = _timed(*planted(seed, **_LARGEST))
-    return {
-        "seconds": seconds,
-        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
-    }
+    return {"seconds": seconds, "megabytes": peak_bytes() / 1e6}

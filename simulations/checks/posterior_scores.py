@@ -6,8 +6,6 @@ third of the items, so that fewer share a pattern. `peak_gb` is the most memory 
 process ever held, sampling included.
 """
 
-import resource
-import sys
 import time
 
 import numpy as np
@@ -15,6 +13,7 @@ import pandas as pd
 
 from simulations import Results, Study, cross
 from simulations.benchmarks.sampling import cases
+from simulations.memory import peak_bytes
 
 REPLICATIONS = 1
 
@@ -37,7 +36,6 @@ def _measure(sample: tuple[str, int]) -> dict[str, float]:
     crowd[items] = crowd[items].mask(skipped)
     began = time.process_time()
     post.scores(crowd, draws=1000)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "r_hat": post.convergence["r_hat"].max(),
         "ess": post.convergence["ess_bulk"].min(),
@@ -46,7 +44,7 @@ def _measure(sample: tuple[str, int]) -> dict[str, float]:
         "sd_ratio": (scores["sd"] / ml["theta_se"]).mean(),
         "crowd_patterns": len(crowd[items].drop_duplicates()),
         "crowd_seconds": time.process_time() - began,
-        "peak_gb": peak / (1e9 if sys.platform == "darwin" else 1e6),
+        "peak_gb": peak_bytes() / 1e9,
     }
 
 

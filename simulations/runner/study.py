@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import delayed, effective_n_jobs
 from tqdm import tqdm
 
 from lvmodels.errors import ModelError
+from lvmodels.parallel import is_watched, workers
 from simulations.runner.fingerprint import fingerprint
 from simulations.runner.journal import Journal, Key
 from simulations.runner.replication import (
@@ -119,9 +120,11 @@ class Study:
         task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
         saved = journal.finished()
         tasks = [task(self, seed, *key) for key in wanted if key not in saved]
-        finished = Parallel(n_jobs, return_as="generator_unordered")(tasks)
+        finished = workers(n_jobs, return_as="generator_unordered")(tasks)
         n_saved = len(wanted) - len(tasks)
-        for key, rows in tqdm(finished, total=len(wanted), initial=n_saved, disable=None):
+        for key, rows in tqdm(
+            finished, total=len(wanted), initial=n_saved, disable=not is_watched()
+        ):
             journal.add(key, rows)
 
     def _settings(self, seed: int) -> dict[str, str]:

@@ -16,7 +16,13 @@ from lvmodels.errors import ModelError
 from lvmodels.estimation.penalty import Penalty
 from lvmodels.io.saving.archive import Archive, Record
 from lvmodels.io.saving.rows import read_rows, write_rows
-from lvmodels.io.saving.values import decode_label, decode_labels, encode_label, encode_labels
+from lvmodels.io.saving.values import (
+    decode_label,
+    decode_labels,
+    encode_label,
+    encode_labels,
+    rounded_range,
+)
 from lvmodels.model import Model
 from lvmodels.problem import Problem
 from lvmodels.spec.layout import Layout
@@ -42,7 +48,7 @@ def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes:
             {
                 "name": name,
                 "family": codebook.family(name),
-                "range": codebook.ranges.get(name),
+                "range": rounded_range(*codebook.ranges[name]) if name in codebook.ranges else None,
                 "categories": encode_labels(codebook.categories.get(name, ())),
             }
             for name in codebook.names

@@ -10,6 +10,8 @@ import pandas as pd
 
 from lvmodels.errors import DataError
 
+_LONGEST_SCALE = 20
+
 
 def encode_label(label: Any) -> Any:
     """Text, numbers and truth values stand for themselves; other labels name their type."""
@@ -72,3 +74,14 @@ def encode_numbers(numbers: pd.Series) -> dict[str, Any]:
 def decode_numbers(saved: dict[str, Any], name: str | None = None) -> pd.Series:
     """The inverse of `encode_numbers`."""
     return pd.Series(decode_labels(saved.values()), list(saved), dtype=float, name=name)
+
+
+def rounded_range(low: float, high: float) -> tuple[float, float]:
+    """A range widened to round numbers, since a measure's extremes each belong to one person."""
+    is_whole = not (low % 1 or high % 1)
+    if low == high or (is_whole and high - low <= _LONGEST_SCALE):
+        return low, high
+    step = 10.0 ** math.floor(math.log10(high - low)) / 2
+    low, high = math.floor(low / step) * step, math.ceil(high / step) * step
+    # Whole ends would tell whoever checks new answers that the measure is a count.
+    return (low, high) if is_whole or low % 1 or high % 1 else (low, high + 0.5)
