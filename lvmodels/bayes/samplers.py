@@ -1,6 +1,7 @@
 """The two NUTS samplers: nutpie where it is installed, and else PyMC's own."""
 
 import pickle
+from collections.abc import Callable
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
@@ -36,6 +37,7 @@ def require_nutpie(what: str) -> ModuleType:
 @in_float64()
 def run_nuts(
     model: pm.Model,
+    rebuild: Callable[[], pm.Model],
     *,
     low_rank: bool,
     tune: int | None,
@@ -45,23 +47,31 @@ def run_nuts(
     progress: bool,
     **options: Any,
 ) -> xr.DataTree:
-    """`pm.sample`, to which `options` go. `low_rank` suits few, strongly correlated parameters."""
+    """`pm.sample`, to which `options` go. `low_rank` suits few, strongly correlated parameters.
+
+    Worker processes call `rebuild`, since a model's custom distribution does not survive pickling.
+    """
     sampler = "nutpie" if has_nutpie() else "pymc"
-    options |= {"model": model, "nuts_sampler": sampler, "compute_convergence_checks": False}
+    options |= {"nuts_sampler": sampler, "compute_convergence_checks": False}
     options["tune"] = tune or _TUNING_STEPS[sampler]
     if sampler == "pymc":
-        return _chain_by_chain(chains, cores or cpu_count(), seed, progress, options)
+        return _chain_by_chain(rebuild, chains, cores or cpu_count(), seed, progress, options)
     return pm.sample(
-        chains=chains, cores=cores, random_seed=seed, progressbar=progress, quiet=not progress,
-        nuts={"adaptation": "low_rank" if low_rank else "diag"}, **options,
+        model=model, chains=chains, cores=cores, random_seed=seed, progressbar=progress,
+        quiet=not progress, nuts={"adaptation": "low_rank" if low_rank else "diag"}, **options,
     )  # fmt: skip
 
 
 def _chain_by_chain(
-    chains: int, cores: int, seed: int | None, progress: bool, options: dict[str, Any]
+    build: Callable[[], pm.Model],
+    chains: int,
+    cores: int,
+    seed: int | None,
+    progress: bool,
+    options: dict[str, Any],
 ) -> xr.DataTree:
     """PyMC's own workers would run a user's script again, unless it guards its top level."""
-    pickled = cloudpickle.dumps(options)  # joblib's own pickler cannot take a pm.Model
+    pickled = cloudpickle.dumps((build, options))  # joblib's own pickler cannot take priors
     tasks = (delayed(_one_chain)(rng, pickled) for rng in np.random.default_rng(seed).spawn(chains))
     running = workers(min(cores, chains), return_as="generator")(tasks)
     runs = list(tqdm(running, "Chains", total=chains, disable=not progress))
@@ -75,5 +85,7 @@ def _chain_by_chain(
 
 @in_float64()
 def _one_chain(rng: np.random.Generator, pickled: bytes) -> xr.DataTree:
-    options = pickle.loads(pickled)
-    return pm.sample(chains=1, cores=1, random_seed=rng, progressbar=False, quiet=True, **options)
+    build, options = pickle.loads(pickled)
+    return pm.sample(
+        model=build(), chains=1, cores=1, random_seed=rng, progressbar=False, quiet=True, **options
+    )

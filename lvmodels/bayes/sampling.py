@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -74,7 +75,8 @@ def sample(
         # No latent values are kept: scores are computed from the rest.
         variables = pymc_model.free_RVs + pymc_model.deterministics
         idata = run_nuts(
-            pymc_model, low_rank=marginal, draws=draws, tune=tune, chains=chains, cores=cores,
+            pymc_model, partial(_built, problem, priors, integrate, wanted),
+            low_rank=marginal, draws=draws, tune=tune, chains=chains, cores=cores,
             seed=seed, progress=progress and is_watched(), target_accept=target_accept,
             var_names=[variable.name for variable in variables if variable.name != LATENT],
         )  # fmt: skip
@@ -90,6 +92,11 @@ def sample(
     if not posterior.converged:
         warnings.warn(posterior.status, FitWarning, stacklevel=3)
     return posterior
+
+
+def _built(*arguments: Any) -> pm.Model:
+    with pm.Model(model=None):  # not as part of a model that the user has open
+        return build_problem(*arguments)[0]
 
 
 def _finer_grid(layout: Layout, idata: xr.DataTree, counts: Sequence[int]) -> list[int] | None:

@@ -15,11 +15,14 @@ def without_nutpie(monkeypatch):
 
 
 def test_pymcs_own_nuts_gives_distinct_chains_of_the_posterior_quietly(capfd):
-    with pm.Model() as model:
-        pm.Normal("answer", pm.Normal("mean"), observed=[2.0])
+    def build():
+        with pm.Model() as model:
+            pm.Normal("answer", pm.Normal("mean"), observed=[2.0])
+        return model
+
     options = {"low_rank": True, "tune": 200, "draws": 500, "seed": 1, "progress": False}
     with pytensor.config.change_flags(floatX="float32"):
-        idata = samplers.run_nuts(model, chains=2, cores=1, **options)
+        idata = samplers.run_nuts(build(), build, chains=2, cores=1, **options)
     draws = idata["posterior"]["mean"]
     assert draws.dtype == np.float64 and draws["chain"].to_numpy().tolist() == [0, 1]
     assert (draws[0] != draws[1]).all() and idata["sample_stats"]["diverging"].shape == (2, 500)
