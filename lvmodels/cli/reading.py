@@ -85,8 +85,8 @@ class FileOptions:
         data = typed_frame(
             table,
             missing=_all_codes(columns, by_column(self.missing), saved_entries("missing")),
-            order=self._order() or order.everywhere or order.own or None,
-            types={name: kinds[0] for name, kinds in types.own.items()} | self._types(),
+            order=self._order() or order.everywhere or order.by_name or None,
+            types={name: kinds[0] for name, kinds in types.by_name.items()} | self._types(),
             id=self.id,
             day_first=self.day_first,
         )
@@ -124,7 +124,7 @@ def _all_codes(columns: list[str], *declared: Entries) -> dict[str, list[str]]:
     everywhere = [code for entries in declared for code in entries.everywhere]
     codes = dict.fromkeys(columns, everywhere)
     for entries in declared:
-        for name, particular in entries.own.items():
+        for name, particular in entries.by_name.items():
             codes[name] = codes.get(name, everywhere) + particular
     return codes
 

@@ -12,7 +12,7 @@ class Entries(NamedTuple):
     """What an option says of all columns, and of some by name."""
 
     everywhere: list[str]
-    own: dict[str, list[str]]
+    by_name: dict[str, list[str]]
 
 
 def listed(texts: Iterable[str]) -> list[str]:
@@ -25,11 +25,11 @@ def listed(texts: Iterable[str]) -> list[str]:
 def by_column(texts: Iterable[str]) -> Entries:
     """The entries given for all columns, and those given as ``a,b=x,y`` for some."""
     general: list[str] = []
-    own: dict[str, list[str]] = {}
+    by_name: dict[str, list[str]] = {}
     for text in texts:
         if named := _NAMED.fullmatch(text):
             for name in listed([named[1]]):
-                own.setdefault(name, []).extend(listed([named[2]]))
+                by_name.setdefault(name, []).extend(listed([named[2]]))
         else:
             general += listed([text])
-    return Entries(general, own)
+    return Entries(general, by_name)
