@@ -53,8 +53,7 @@ class Fit:
     @classmethod
     def of(cls, model: Model, problem: Problem, solution: Solution) -> Fit:
         """Wrap an estimator's solution."""
-        sample = problem.sample
-        sizes = np.bincount(sample.group, sample.weights, sample.n_groups)
+        sizes = problem.sample.group_sizes
         fit = cls(model, problem, solution.point.theta, sizes, solution.converged, solution.defects)
         fit.solution = solution
         return fit
@@ -115,6 +114,11 @@ class Fit:
     def measures(self) -> pd.Series:
         """Sample size, log-likelihood, the test of fit and the fit indices."""
         return tables.measures(self.solution)
+
+    @property
+    def why_untested(self) -> str:
+        """Why the sample allows no valid test of fit, nor indices from one; empty if it does."""
+        return self.measures.attrs["why_untested"]
 
     @cached_property
     def residuals(self) -> pd.DataFrame:

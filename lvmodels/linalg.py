@@ -1,9 +1,9 @@
 """Inverses and roots of symmetric matrices, whatever their variables' units and their rank."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import eigh, lapack
 
-from lvmodels.arrays import Floats, Ints, kernel
+from lvmodels.arrays import Floats, Ints, Mask, kernel
 
 
 @kernel
@@ -32,6 +32,14 @@ def inverse(symmetric: Floats) -> Floats:
         return root @ root.T
     scaled, scale = standardised(symmetric)
     return np.linalg.pinv(scaled, 1e-12, hermitian=True) * scale * scale[:, None]
+
+
+def flat_variables(symmetric: Floats, tolerance: float = 1e-10) -> Mask:
+    """The variables that take part in a direction in which the matrix is not positive."""
+    if not np.isfinite(symmetric).all():
+        return np.ones(len(symmetric), bool)
+    _, flat = eigh(correlations(symmetric), subset_by_value=(-np.inf, tolerance))
+    return (flat**2).sum(axis=1) > 1e-4
 
 
 def whitener(cross_product: Floats) -> Floats:

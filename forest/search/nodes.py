@@ -115,6 +115,10 @@ class _Node:
         if not estimates.admissible:
             return replace(leaf, verdict="inadmissible", detail="; ".join(estimates.defects))
         test = estimates.test
+        if test and test.obstacle:
+            if settings.check_leaves:
+                leaf = replace(leaf, verdict="untested", detail=test.obstacle)
+            test = None
         if test and settings.check_leaves and not test.rmsea <= settings.rmsea:
             untested = replace(leaf, verdict="untested", detail="no degrees of freedom")
             leaf = replace(leaf, verdict="misfit") if test.df > 0 else untested

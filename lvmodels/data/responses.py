@@ -26,9 +26,23 @@ class Responses:
 
     @cached_property
     def weights(self) -> Floats:
-        """Weights that average 1."""
+        """Weights that average 1 in each group, so that a group counts as the people it has."""
         raw = self.sampling_weights
-        return np.ones(len(self)) if raw is None else raw / raw.mean()
+        if raw is None:
+            return np.ones(len(self))
+        means = np.bincount(self.group, raw)[self.group] / np.bincount(self.group)[self.group]
+        return raw / np.where(means > 0, means, 1.0)
+
+    @cached_property
+    def population_weights(self) -> Floats:
+        """Weights that average 1 over everyone, and so keep the population's mix of groups."""
+        raw = self.sampling_weights
+        return self.weights if raw is None else raw / raw.mean()
+
+    @property
+    def group_sizes(self) -> Floats:
+        """The sample's size, shared out as the groups are in the population."""
+        return np.bincount(self.group, self.population_weights, self.n_groups)
 
     @property
     def is_complex(self) -> bool:

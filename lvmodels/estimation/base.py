@@ -1,23 +1,26 @@
 """What every estimator provides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
-from lvmodels.linalg import inverse
+from lvmodels.estimation.defects import collinear_factors
+from lvmodels.estimation.obstacles import singular_answers, thin_design
+from lvmodels.linalg import flat_variables, inverse
 from lvmodels.spec.layout import Layout
-
-#: An ordinal item this steep, in residual SDs, has a standardised loading above .995.
-RUNAWAY_SLOPE = 10.0
 
 
 @dataclass(frozen=True)
 class ChiSquare:
-    """A test of exact fit. `statistic` is `unscaled / scaling + shift`; `n` is what RMSEA uses."""
+    """A test of exact fit. `statistic` is `unscaled / scaling + shift`; `n` is what RMSEA uses.
+
+    An `obstacle` says why the sample allows no valid test. All that follows from one is then NaN.
+    """
 
     name: str
     unscaled: float
@@ -26,10 +29,17 @@ class ChiSquare:
     n_groups: int
     scaling: float = 1.0
     shift: float = 0.0
+    obstacle: str = ""
+
+    def withheld(self, obstacle: str) -> ChiSquare:
+        """No test, for this reason."""
+        return replace(self, unscaled=np.nan, scaling=np.nan, shift=np.nan, obstacle=obstacle)
 
     @property
     def statistic(self) -> float:
         """The statistic to refer to chi-square."""
+        if self.obstacle:
+            return np.nan
         return max(self.unscaled / self.scaling + self.shift, 0.0) if self.df > 0 else 0.0
 
     @property
@@ -49,7 +59,7 @@ class ChiSquare:
         return self._as_rmsea(special.chndtrinc(self.statistic, self.df, probability))
 
     def _as_rmsea(self, noncentrality: float) -> float:
-        if self.df <= 0:
+        if self.df <= 0 or self.obstacle:
             return np.nan
         return float(np.sqrt(max(noncentrality, 0.0) * self.n_groups / (self.df * self.n)))
 
@@ -77,6 +87,13 @@ class Point(ABC):
     def information(self) -> Floats:
         """The information that standard errors use."""
 
+    def regular_information(self) -> Floats:
+        """The same, or the expected one at a boundary, where the curvature means nothing."""
+        groups = self.layout.all_matrices(self.theta)
+        if any(collinear_factors(self.layout, m) for m in groups):
+            return self.expected_information()
+        return self.information()
+
     @abstractmethod
     def contributions(self) -> Floats:
         """People x free parameters: each person's weighted share of the gradient."""
@@ -100,17 +117,19 @@ class Point(ABC):
         """Each group's contributions, put in its people's rows and its parameters' columns."""
         if self.layout.n_groups == 1:
             return by_group[0]
-        found = np.zeros((len(responses), self.layout.n_free))
+        everyone = np.zeros((len(responses), self.layout.n_free))
         for g, matrix in by_group.items():
             rows = np.asarray(responses.group_rows[g])
-            found[np.ix_(rows, self.layout.placements[g].columns)] = matrix
-        return found
+            everyone[np.ix_(rows, self.layout.placements[g].columns)] = matrix
+        return everyone
 
 
 class Estimator(ABC):
     """A sample, prepared for one way of fitting models to it."""
 
     description: str
+    #: Whether the test of fit rests on each group's own sample covariances.
+    fits_sample_moments = False
 
     def __init__(self, layout: Layout, responses: Responses) -> None:
         self.responses = responses
@@ -143,12 +162,28 @@ class Estimator(ABC):
         return point.value
 
     def covariance(self, point: Point) -> Floats:
-        """The covariance of the estimates: a sandwich under weights or clusters."""
-        bread = inverse(point.information())
+        """The covariance of the estimates; NaN for those that the information leaves open."""
+        information = point.regular_information()
+        cov = self.sandwich(point, inverse(information))
+        undetermined = flat_variables(information) | ~(cov.diagonal() > 0)
+        cov[undetermined] = cov[:, undetermined] = np.nan
+        return cov
+
+    def sandwich(self, point: Point, bread: Floats) -> Floats:
+        """The inverse information, made to allow for the design."""
         if not self.responses.is_complex:
             return bread
         influence = self.responses.cluster_totals(point.contributions()) @ bread
         return influence.T @ influence
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why this sample allows no valid test, of fit or between fits; empty if it does."""
+        responses = self.responses
+        parts = responses.group_rows.values() if self.fits_sample_moments else [slice(None)]
+        singular = (singular_answers(responses, rows) for rows in parts)
+        where = "in one group, " * (len(parts) > 1)
+        return next((where + why for why in singular if why), "") or thin_design(responses)
 
     @abstractmethod
     def test(self, point: Point) -> ChiSquare:

@@ -1,12 +1,18 @@
 """What can make estimates inadmissible."""
 
+from itertools import compress
+
 import numpy as np
 
 from lvmodels.arrays import Floats
-from lvmodels.estimation.base import RUNAWAY_SLOPE
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.linalg import correlations, flat_variables
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+
+#: An ordinal item this steep, in residual SDs, has a standardised loading above .995.
+RUNAWAY_SLOPE = 10.0
+_COLLINEAR = 1e-4  # how near a correlation must be to 1 to count as there
 
 
 def defects(layout: Layout, m: Matrices) -> list[str]:
@@ -15,14 +21,31 @@ def defects(layout: Layout, m: Matrices) -> list[str]:
     names, variances = [*items.names, *layout.factors], [*m.residual_var, *m.factor_cov.diagonal()]
     if negative := [name for name, variance in zip(names, variances, strict=True) if variance < 0]:
         return [f"the variance of {name} is negative" for name in negative]
-    found = [
+    faults = [
         f"the correlations of the {what} are impossible"
         for what, cov in (("factors", m.factor_cov), ("residuals", m.residual_cov))
         if _is_indefinite(cov)
     ]
+    if not faults and (collinear := collinear_factors(layout, m)):
+        faults.append(f"the factors {' and '.join(collinear)} correlate perfectly")
     explained = np.vecdot(m.loadings @ factor_moments(m)[1], m.loadings)
     steep = items.ordinal & (explained > (RUNAWAY_SLOPE * items.link_sd) ** 2 * m.residual_var)
-    return found + [f"the loading of {names[j]} grows without bound" for j in steep.nonzero()[0]]
+    return faults + [f"the loading of {names[j]} grows without bound" for j in steep.nonzero()[0]]
+
+
+def collinear_factors(layout: Layout, m: Matrices) -> list[str]:
+    """The first-order factors whose estimated correlations make one a combination of the rest."""
+    k = layout.n_first_order
+    if k < 2:
+        return []
+    cov = factor_moments(m)[1][:k, :k]
+    if not (cov.diagonal() > 0).all() or abs(np.linalg.eigvalsh(correlations(cov))[0]) > _COLLINEAR:
+        return []
+    names = list(compress(layout.factors, flat_variables(cov, _COLLINEAR)))
+    estimated = any(
+        row.free >= 0 and row.rhs in names and row.lhs != row.rhs for row in layout.table
+    )
+    return names if estimated else []
 
 
 def _is_indefinite(cov: Floats) -> bool:

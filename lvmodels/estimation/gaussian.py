@@ -9,9 +9,12 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints, kernel
 from lvmodels.data.responses import missing_patterns
+from lvmodels.linalg import flat_variables
 
 _LOG_2PI = np.log(2 * np.pi)
 _BLOCK = 2**21  # entries of people x item pairs held at once
+_SINGULAR = 1e-9  # an eigenvalue of a correlation matrix
+_STILL_CLIMBING = 1e-3  # about what one more step of EM would gain
 
 
 class NormalSample:
@@ -43,7 +46,10 @@ class NormalSample:
 
     @cached_property
     def saturated(self) -> Gaussian:
-        """The best fit of all, by EM, whose step is the gradient scaled by the covariance."""
+        """The best fit of all, by EM, whose step is the gradient scaled by the covariance.
+
+        Where gaps leave the likelihood without a maximum, the search ends at a singular matrix.
+        """
         if self.is_complete:
             return Gaussian(self, self.means[0], self.covs[0])
         fit = self.independent
@@ -55,6 +61,15 @@ class NormalSample:
                 break
             fit = better
         return fit
+
+    @cached_property
+    def has_maximum(self) -> bool:
+        """Whether `saturated` is a proper maximum, rather than on the way to a singular matrix."""
+        fit = self.saturated
+        if not np.isfinite(fit.value) or flat_variables(fit.cov, _SINGULAR).any():
+            return False
+        pull = fit.cov @ fit.by_cov
+        return 2 * np.vdot(pull, pull.T) / self.size < _STILL_CLIMBING
 
 
 class Gaussian:
@@ -94,12 +109,12 @@ class Gaussian:
         """People x parameters, weighted."""
         sample = self.sample
         moves = np.concatenate([d_mean.T, _packed(d_cov)])
-        found, size = np.empty((len(sample.values), len(d_mean))), max(_BLOCK // len(moves), 1)
-        for start in range(0, len(found), size):
+        gradients, size = np.empty((len(sample.values), len(d_mean))), max(_BLOCK // len(moves), 1)
+        for start in range(0, len(gradients), size):
             rows = slice(start, start + size)
             people = sample.values[rows], sample.weights[rows], sample.pattern_of[rows]
-            np.matmul(_pulls(*people, self.mean, self.precisions), moves, out=found[rows])
-        return found
+            np.matmul(_pulls(*people, self.mean, self.precisions), moves, out=gradients[rows])
+        return gradients
 
 
 def _information(
@@ -152,7 +167,7 @@ def _pulls(
 ) -> Floats:
     """Each person's gradient in the means, then twice that in the covariances' lower triangle."""
     n, p = values.shape
-    pulls, deviation, own = np.empty((n, p + p * (p + 1) // 2)), np.empty(p), np.empty(p)
+    pulls, deviation, pulled = np.empty((n, p + p * (p + 1) // 2)), np.empty(p), np.empty(p)
     for i in range(n):
         for a in range(p):
             deviation[a] = 0.0 if np.isnan(values[i, a]) else values[i, a] - mean[a]
@@ -161,9 +176,9 @@ def _pulls(
             pull = 0.0
             for b in range(p):
                 pull += precisions[pattern_of[i], a, b] * deviation[b]
-            own[a], pulls[i, a] = pull, weights[i] * pull
+            pulled[a], pulls[i, a] = pull, weights[i] * pull
             for b in range(a + 1):
-                pulls[i, at] = weights[i] * (pull * own[b] - precisions[pattern_of[i], a, b])
+                pulls[i, at] = weights[i] * (pull * pulled[b] - precisions[pattern_of[i], a, b])
                 at += np.uint64(1)
     return pulls
 

@@ -10,7 +10,8 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
 from lvmodels.errors import FitError
 from lvmodels.estimation import margins
-from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.defects import RUNAWAY_SLOPE
 from lvmodels.likelihood import choice
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid, finer
@@ -123,21 +124,18 @@ class MarginalML(Estimator):
         return total
 
     def test(self, point: Point) -> ChiSquare:
-        if isinstance(self.integrator, Propagation):  # the margins know only a grid so far
-            return ChiSquare("C2", np.nan, 0, len(self.responses), len(self.patterns))
         implied = {g: part.margins for g, part in _parts(point).items()}
-        return margins.test(self.responses, implied, point.layout.n_free)
+        return margins.test(self.responses, implied, point)
 
     def baseline(self) -> ChiSquare:
         return margins.independence_test(self.responses)
 
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
-        if isinstance(self.integrator, Propagation):
-            unknown = np.full((len(point.layout.items.names),) * 2, np.nan)
-            return dict.fromkeys(self.patterns, unknown), np.nan
-        found = {g: part.margins.residual_correlations() for g, part in _parts(point).items()}
+        by_group = {g: part.margins.residual_correlations() for g, part in _parts(point).items()}
         pairs = np.triu_indices(len(point.layout.items.names), 1)
-        return found, root_mean_square({g: r[pairs] for g, r in found.items()}, self.responses)
+        return by_group, root_mean_square(
+            {g: r[pairs] for g, r in by_group.items()}, self.responses
+        )
 
     def _needed_grid(self, form: Form) -> Grid | None:
         if self.is_coarse and isinstance(self.integrator, Quadrature):
@@ -255,12 +253,10 @@ class _GroupPart:
 
     @cached_property
     def margins(self) -> margins.GroupMargins:
-        likelihood = self.likelihood
-        return margins.GroupMargins.of_model(
-            self.estimator.responses, self.group, self.form.slopes, self.form.cuts, likelihood.grid,
-            likelihood.table.logp, likelihood.d_table, likelihood.jacobian(self.moves),
-            self.columns,
-        )  # fmt: skip
+        responses = self.estimator.responses
+        return margins.GroupMargins(
+            responses, self.group, self.likelihood, self.moves, self.columns
+        )
 
     def _linearise(self, layout: Layout) -> None:
         self.columns = layout.placements[self.group].columns

@@ -1,11 +1,12 @@
 """The M2 and C2 tests: does a marginal model reproduce single items and pairs of items?
 
-The margins are each ordinal item's category shares, each numeric item's mean and mean square, and
-the mean product of every pair. With missing answers, a margin uses everyone who gave it, and the
-margins' covariance follows their overlap.
+A person's residual is their margins' expectation given their answers, less the margins' mean. That
+is the score of a model tilted along the margins, so it has mean 0 whenever answers are missing at
+random, as under skip logic. With complete answers it is the usual residual.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -13,189 +14,156 @@ from scipy.linalg import solve_triangular
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
 from lvmodels.data.pairwise import pairwise_moments
-from lvmodels.data.responses import Responses, missing_patterns
-from lvmodels.estimation.base import ChiSquare
-from lvmodels.likelihood.grid import Grid
+from lvmodels.data.responses import Responses, sum_by
+from lvmodels.estimation.base import ChiSquare, Point
+from lvmodels.estimation.implied import ImpliedMargins
+from lvmodels.estimation.spread import Shares, Spread
+from lvmodels.likelihood.shared import SharedLikelihood
 from lvmodels.linalg import column_basis, whitener
 
-# Three Gauss-Hermite points stand in for a numeric answer, exactly up to its fifth moment.
-_POINTS = np.array([-np.sqrt(3), 0.0, np.sqrt(3)])[:, None]
-_CHANCES = np.array([1 / 6, 2 / 3, 1 / 6])[:, None]
-
-
-@dataclass(frozen=True)
-class _Answer:
-    """An item's distribution at each node. Arrays end in possible answers x nodes."""
-
-    values: Floats  # centred and scaled
-    chances: Floats
-    singles: Floats  # the item's own margins, as functions of the answer
-    d_logp: Floats  # first axis: its table rows' local parameters
-    jacobian: Floats  # those local parameters x free parameters
+_MOST_MAGNIFIED = 10.0  # of a residual correlation, for the people who did not answer the pair
+_MOST_ENTRIES, _MOST_PRODUCTS = 4e7, 4e11  # about 1 GB, and half a minute
 
 
 class GroupMargins:
     """One group's observed margins, beside what a model implies for them."""
 
-    def __init__(self, responses: Responses, group: int, columns: Ints) -> None:
-        self.items, self.columns = responses.items, columns
-        self.rows = responses.group_rows[group]
+    def __init__(
+        self,
+        responses: Responses,
+        group: int,
+        likelihood: SharedLikelihood,
+        moves: Floats,
+        columns: Ints,
+    ) -> None:
+        self.columns, self.rows = columns, np.arange(len(responses))[responses.group_rows[group]]
         self.values, self.weights = responses.values[self.rows], responses.weights[self.rows]
-        self.centre, sd, self.correlations = pairwise_moments(self.values)
-        self.unit = np.where(sd > 0, sd, 1.0)
-        p = len(sd)
-        sizes = [k - 1 if k else 2 for k in self.items.n_categories]
-        owners = np.repeat(np.arange(p), sizes)
-        self.pairs = np.triu_indices(p, 1)
-        self.first, self.second = (np.concatenate([owners, side]) for side in self.pairs)
-        self.n_singles = len(owners)
-        self.levels = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
-
-    @classmethod
-    def of_model(
-        cls, responses: Responses, group: int, slopes: Floats, cuts: Floats, grid: Grid,
-        table: Floats, d_table: Floats, jacobian: Floats, columns: Ints,
-    ) -> GroupMargins:  # fmt: skip
-        """The margins under a fitted model, from its table of log-probabilities."""
-        margins, items = cls(responses, group, columns), responses.items
-        answers = []
-        for j, k in enumerate(items.n_categories):
-            rows = slice(items.first_row[j], items.first_row[j] + (k or 3))
-            if k:
-                y, chances = np.arange(k, dtype=float)[:, None], np.exp(table[rows])
-                amounts = np.eye(k)[:, :, None]
-            else:
-                y = (slopes[j] @ grid.nodes - cuts[j, 0] + _POINTS) / (cuts[j, 1] - cuts[j, 0])
-                chances, amounts = _CHANCES, y ** np.arange(3)[:, None, None]
-            d_logp = (d_table[rows, :, None] * amounts[:, None]).reshape(-1, len(y), table.shape[1])
-            local = jacobian[rows].reshape(len(d_logp), -1)
-            answers.append(margins._answer(j, y, chances, d_logp, local))
-        margins._imply(answers, np.exp(grid.log_weights))
-        return margins
-
-    @classmethod
-    def of_independence(cls, responses: Responses, group: int, offset: int) -> GroupMargins:
-        """The margins of independent items, each with its own observed distribution."""
-        margins = cls(responses, group, np.empty(0, dtype=int))
-        margins.columns = offset + np.arange(margins.n_singles)
-        answers = []
-        for j, k in enumerate(responses.items.n_categories):
-            if k:
-                counts = responses.category_counts[group, j, :k, None].clip(0.5)
-                y, chances = np.arange(k, dtype=float)[:, None], counts / counts.sum()
-            else:
-                y, chances = margins.centre[j] + margins.unit[j] * _POINTS, _CHANCES
-            # In an exponential family of its own margins, an item's log p moves as they deviate.
-            singles = margins._singles(j, y)
-            d_logp = singles - (chances * singles).sum(axis=1, keepdims=True)
-            local = np.eye(margins.n_singles)[margins.first[: margins.n_singles] == j]
-            answers.append(margins._answer(j, y, chances, d_logp, local))
-        margins._imply(answers, np.ones(1))
-        return margins
+        centre, sd, _ = pairwise_moments(self.values)
+        self.implied = ImpliedMargins(likelihood, moves, centre, np.where(sd > 0, sd, 1.0))
+        self.observed = self.implied.totals(self.values, self.weights) / len(self.rows)
+        given = responses.observed[self.rows]
+        self.coverage = given.T * self.weights @ given / len(self.rows)
+        self.seen = np.flatnonzero(self.coverage[self.implied.first, self.implied.second])
 
     def residual_correlations(self) -> Floats:
         """Observed less implied correlations of the answers; NaN for pairs nobody gave."""
-        given = ~np.isnan(self.values)
-        together = given.T.astype(float) @ given > 0
-        return np.where(together, self.correlations - self.implied_correlations, np.nan)
+        implied = self.implied
+        # The model fills the gaps, so only those who answered a pair can show its misfit.
+        diluted = implied.correlations(self.observed) - implied.correlations(implied.mean)
+        magnified = diluted / self.coverage.clip(1 / _MOST_MAGNIFIED)
+        return np.where(self.coverage > 0, magnified, np.nan)
 
-    def whitened(self, by_person: bool) -> tuple[Floats, Floats, Floats | None]:
-        """Residuals, their Jacobian and people's shares of them, with unit covariance."""
-        patterns, members = missing_patterns(~np.isnan(self.values))
-        gives = patterns[:, self.first] & patterns[:, self.second]
-        overlap = gives.T * np.array([self.weights[rows].sum() for rows in members]) @ gives
-        keep = np.flatnonzero(overlap.diagonal() > 0)
-        counts = overlap.diagonal()[keep]
-        cov = (self.cov * overlap)[np.ix_(keep, keep)] / counts / counts[:, None]
-        z = np.nan_to_num((self.values - self.centre) / self.unit)
-        singles = np.hstack(
-            [self._singles(j, y[:, None])[..., 0].T for j, y in enumerate(self.values.T)]
-        )
-        singles = np.nan_to_num(singles)
-        sums = np.concatenate([self.weights @ singles, (z.T * self.weights @ z)[self.pairs]])
-        parts = [(sums[keep] / counts - self.mean[keep])[:, None], self.jacobian[keep]]
-        if by_person:
-            observed = np.hstack([singles, z[:, self.pairs[0]] * z[:, self.pairs[1]]])
-            given = ~np.isnan(self.values[:, self.first] + self.values[:, self.second])
-            shares = (observed[:, keep] - sums[keep] / counts) * given[:, keep] / counts
-            parts.append(shares.T * self.weights)
+    def whitened(self) -> tuple[Floats, Floats]:
+        """The residuals and their Jacobian, with unit covariance if nothing were missing."""
+        columns = np.column_stack([self.observed - self.implied.mean, self.implied.jacobian()])
+        white = self._whiten(columns[self.seen]) * np.sqrt(len(self.rows))
+        return white[:, 0], white[:, 1:]
+
+    def shares(self, span: slice) -> Iterator[Shares]:
+        """Each person's share of the whitened residuals."""
+        implied, whiten = self.implied, self._whiten
+        for people in implied.blocks(np.arange(len(self.rows))):
+            residuals = (implied.expected(self.values[people]) - implied.mean)[:, self.seen]
+            residuals *= self.weights[people, None] / np.sqrt(len(self.rows))
+            yield Shares(self.rows[people], span, whiten(residuals.T).T)
+
+    @cached_property
+    def _whiten(self) -> Callable[[Floats], Floats]:
+        cov = self.implied.covariance()
+        if len(self.seen) < len(cov):
+            cov = cov[np.ix_(self.seen, self.seen)]
         try:
-            white = solve_triangular(np.linalg.cholesky(cov), np.hstack(parts), lower=True)
+            root = np.linalg.cholesky(cov)
         except np.linalg.LinAlgError:
-            white = whitener(cov).T @ np.hstack(parts)
-        residual, jacobian, people = np.split(white, [1, 1 + len(self.columns)], axis=1)
-        return residual[:, 0], jacobian, people.T if by_person else None
-
-    def _singles(self, j: int, y: Floats) -> Floats:
-        levels = self.levels[self.first[: self.n_singles] == j][:, None, None]
-        if self.items.ordinal[j]:
-            return (y == levels) * 1.0
-        return ((y - self.centre[j]) / self.unit[j]) ** levels
-
-    def _answer(self, j: int, y: Floats, chances: Floats, d_logp: Floats, local: Floats) -> _Answer:
-        values = (y - self.centre[j]) / self.unit[j]
-        return _Answer(values, chances, self._singles(j, y), d_logp, local)
-
-    def _imply(self, answers: list[_Answer], node_weights: Floats) -> None:
-        """Mean, covariance and Jacobian of the margins. Given the node, items are independent."""
-        size = len(self.first)
-        means = np.array([(a.chances * a.values).sum(axis=0) for a in answers])
-        variances = np.array([(a.chances * a.values**2).sum(axis=0) for a in answers]) - means**2
-        expected = np.empty((size, len(node_weights)))
-        self.cov, self.jacobian = np.zeros((size, size)), np.zeros((size, len(self.columns)))
-        for j, answer in enumerate(answers):
-            own = np.flatnonzero((self.first == j) | (self.second == j))
-            n_singles = len(answer.singles)
-            partners = (self.first + self.second - j)[own[n_singles:]]
-            margins = np.empty((len(own), len(answer.values), len(node_weights)))
-            margins[:n_singles] = answer.singles
-            margins[n_singles:] = answer.values * means[partners, None]
-            expected[own] = (answer.chances * margins).sum(axis=1)
-            deviations = (margins - expected[own, None]).reshape(len(own), -1)
-            weighted = deviations * (answer.chances * node_weights).ravel()
-            self.cov[own[:, None], own] += weighted @ deviations.T
-            d_logp = answer.d_logp.reshape(len(answer.d_logp), -1)
-            self.jacobian[own] += weighted @ d_logp.T @ answer.jacobian
-        self.mean = expected @ node_weights
-        expected -= self.mean[:, None]
-        self.cov += expected * node_weights @ expected.T
-        products = np.arange(self.n_singles, size)
-        self.cov[products, products] += (variances * node_weights @ variances.T)[self.pairs]
-        means -= (means @ node_weights)[:, None]
-        cov = means * node_weights @ means.T + np.diag(variances @ node_weights)
-        self.implied_correlations = cov / np.sqrt(np.outer(cov.diagonal(), cov.diagonal()))
+            return whitener(cov).T.__matmul__
+        return lambda x: solve_triangular(root, x, lower=True, check_finite=False)
 
 
-def test(responses: Responses, groups: dict[int, GroupMargins], n_free: int) -> ChiSquare:
+def test(responses: Responses, groups: dict[int, GroupMargins], point: Point) -> ChiSquare:
     """The part of the whitened residuals that no change of the parameters could remove."""
-    parts = [margins.whitened(responses.is_complex) for margins in groups.values()]
+    name, n = _name(responses.items), len(responses) - len(groups)
+    by_person, n_free = responses.is_complex or not responses.is_complete, point.layout.n_free
+    sizes = np.array([len(margins.seen) for margins in groups.values()], float)
+    people = np.array([len(margins.rows) for margins in groups.values()])
+    if sizes @ (sizes + n_free) > _MOST_ENTRIES or by_person * people @ sizes**2 > _MOST_PRODUCTS:
+        return ChiSquare(name, np.nan, int(sizes.sum()) - n_free, n, len(groups)).withheld(
+            f"{name} on {sizes.sum():,.0f} margins would take too much time or memory; test fewer "
+            "items at a time"
+        )
+    parts = [margins.whitened() for margins in groups.values()]
     residual = np.concatenate([part[0] for part in parts])
-    jacobian = np.zeros((len(residual), n_free))
-    people = np.zeros((len(responses) * responses.is_complex, len(residual)))
-    end = 0
-    for margins, (own, own_jacobian, own_people) in zip(groups.values(), parts, strict=True):
-        start, end = end, end + len(own)
-        jacobian[start:end, margins.columns] = own_jacobian
-        if own_people is not None:
-            people[margins.rows, start:end] = own_people
+    jacobian, spans, end = np.zeros((len(residual), n_free)), {}, 0
+    for margins, (_, moves) in zip(groups.values(), parts, strict=True):
+        spans[margins], end = slice(end, end + len(moves)), end + len(moves)
+        jacobian[spans[margins], margins.columns] = moves
     basis = column_basis(jacobian)
-    df = len(residual) - basis.shape[1]
-    scaling = 1.0
-    if responses.is_complex and df > 0:  # Rao and Scott's mean design effect
-        totals = responses.cluster_totals(people)
-        scaling = ((totals**2).sum() - ((totals @ basis) ** 2).sum()) / df
+    df, correction = len(residual) - basis.shape[1], (1.0, 0.0)
     statistic = residual @ residual - ((residual @ basis) ** 2).sum()
-    name = _name(responses.items)
-    return ChiSquare(name, statistic, df, len(responses) - len(groups), len(groups), scaling)
+    if df > 0 and by_person:
+        shares = (block for margins, span in spans.items() for block in margins.shares(span))
+        if responses.is_complete:
+            correction = Spread.of(responses, shares, basis).correction(df)
+        else:
+            correction = _spread_with_gaps(responses, shares, basis, point).correction(df)
+    return ChiSquare(name, statistic, df, n, len(groups), *correction)
 
 
 def independence_test(responses: Responses) -> ChiSquare:
-    """The baseline of CFI and TLI."""
-    groups, n_free = {}, 0
-    for g in responses.group_rows:
-        groups[g] = GroupMargins.of_independence(responses, g, n_free)
-        n_free += groups[g].n_singles
-    return test(responses, groups, n_free)
+    """The baseline of CFI and TLI: independent items leave only each pair's correlation."""
+    statistic, df, by_chance = 0.0, 0, 0.0
+    for rows in responses.group_rows.values():
+        given, weights = responses.observed[rows], responses.weights[rows]
+        share = weights[:, None] * given / np.maximum(weights @ given, 1e-300)
+        z = np.nan_to_num(responses.values[rows] - np.nansum(share * responses.values[rows], 0))
+        sd = np.sqrt(np.vecdot(share, z**2, axis=0))
+        z /= np.where(sd > 1e-12, sd, np.inf)
+        sizes, sums = given.T * weights @ given, z.T * weights @ z
+        seen = np.triu(sizes > 0, 1)
+        statistic, df = statistic + (sums[seen] ** 2 / sizes[seen]).sum(), df + int(seen.sum())
+        for j in range(len(sd)) if responses.is_complex else ():
+            both = given[:, seen[j]] & given[:, [j]]
+            products = (z[:, seen[j]] * z[:, [j]] - sums[j, seen[j]] / sizes[j, seen[j]]) * both
+            shares = products * weights[:, None] / np.sqrt(sizes[j, seen[j]])
+            if responses.cluster is not None:
+                shares = sum_by(shares, responses.cluster[rows])
+            by_chance += np.vdot(shares, shares)
+    scaling = by_chance / df if by_chance else 1.0  # Rao and Scott's mean design effect
+    n_groups = len(responses.group_rows)
+    n = len(responses) - n_groups
+    return ChiSquare(_name(responses.items), statistic, df, n, n_groups, scaling)
+
+
+def _spread_with_gaps(
+    responses: Responses, shares: Iterator[Shares], basis: Floats, point: Point
+) -> Spread:
+    """With gaps, the estimates also take up some of the residuals that lie outside the basis.
+
+    That part is the shares' regression on people's contributions, leaving out each person's
+    product with themselves, which would count noise as explained.
+    """
+    contributions = point.contributions() / responses.weights[:, None]
+    contributions = contributions @ whitener(contributions.T * responses.weights @ contributions)
+    slopes, sums = np.zeros((len(basis), contributions.shape[1])), np.zeros(2)
+
+    def regressed(block: Shares) -> Shares:
+        people, span, values = block
+        weights, predictors = responses.weights[people], contributions[people]
+        fitted = values @ basis[span]
+        lengths = np.vecdot(values, values) - np.vecdot(fitted, fitted)
+        slopes[span] += values.T @ predictors
+        sums[:] += lengths @ (1 / weights), lengths @ np.vecdot(predictors, predictors)
+        return block
+
+    mean, half_variance = Spread.of(responses, map(regressed, shares), basis)
+    total, self_explained = sums
+    explained = (slopes**2).sum() - ((basis.T @ slopes) ** 2).sum() - self_explained
+    kept = 1 - np.clip(explained / total, 0.0, 0.9)
+    mean, half_variance = mean * kept, half_variance * kept
+    if responses.is_complex:
+        return Spread(mean, half_variance)
+    # Gaps only take information away. More spread than complete answers would have is misfit.
+    mean = min(mean, len(basis) - basis.shape[1])
+    return Spread(mean, min(half_variance, mean))
 
 
 def _name(items: Items) -> str:

@@ -106,18 +106,18 @@ def _correlations(
     influence = np.empty((pairs.shape[1], len(values))).T
     both_ordinal = items.ordinal[pairs].all(axis=0)
     codes = np.where(items.ordinal, values, np.nan)
-    for estimate, answers, own in (
+    for estimate, answers, kind in (
         (polychoric.polychoric, codes, both_ordinal),
         (polychoric.with_numeric, values, ~both_ordinal),
     ):
-        if own.any():
-            chosen = np.ascontiguousarray(pairs[:, own])
-            rho[own], gradients, sensitivities = estimate(
-                items, answers, weights, margins, chosen, rho[own]
+        if kind.any():
+            chosen = np.ascontiguousarray(pairs[:, kind])
+            rho[kind], gradients, sensitivities = estimate(
+                items, answers, weights, margins, chosen, rho[kind]
             )
             information = np.maximum(weights @ gradients**2, 1e-12)
             through_margins = (sensitivities @ by_margin.reshape(len(values), -1).T).T
-            influence[:, own] = (gradients * weights[:, None] - through_margins) / information
+            influence[:, kind] = (gradients * weights[:, None] - through_margins) / information
     return rho, influence
 
 

@@ -1,5 +1,6 @@
 """Normal-theory full-information maximum likelihood for numeric items."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +9,10 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.gaussian import Gaussian, NormalSample
+from lvmodels.estimation.obstacles import is_strained
+from lvmodels.estimation.spread import Shares, Spread
 from lvmodels.graphs import compiled
-from lvmodels.linalg import correlations, inverse, whitener
+from lvmodels.linalg import column_basis, correlations, inverse, whitener
 from lvmodels.spec.layout import Layout
 
 
@@ -17,6 +20,7 @@ class NormalML(Estimator):
     """As in lavaan, the information is expected for complete simple samples and else observed."""
 
     description = "normal-theory ML"
+    fits_sample_moments = True
 
     def __init__(self, layout: Layout, responses: Responses) -> None:
         super().__init__(layout, responses)
@@ -29,53 +33,83 @@ class NormalML(Estimator):
         return NormalPoint(self, layout, theta)
 
     def test(self, point: Point) -> ChiSquare:
-        information = point.expected_information()
-        effect = 0.0
-        if self.responses.is_complex:
+        assert isinstance(point, NormalPoint)
+        test = self._against_saturated(point.value, whitener(point.expected_information()).shape[1])
+        if test.obstacle or test.df <= 0 or not self.responses.is_complex:
+            return test
+        if not is_strained(self.responses, test.df):
             effect = self._design_effect(point.information(), point.contributions(), slice(None))
-        return self._against_saturated(point.value, whitener(information).shape[1], effect)
+            # Yuan and Bentler's correction, in the form that Mplus and lavaan's MLR use.
+            if (scaling := (self._saturated_effect - effect) / test.df) > 0:
+                return replace(test, scaling=scaling)
+        scaling, shift = self._spread(point).correction(test.df)
+        return replace(test, scaling=scaling, shift=shift)
 
     def baseline(self) -> ChiSquare:
-        value, n_free, effect = 0.0, 0, 0.0
-        for g, sample in self.samples.items():
-            variances = np.diag(sample.together.diagonal())
-            value, n_free = value + sample.independent.value, n_free + 2 * int(variances.sum())
-            effect += self._free_moments_effect(g, sample.independent, variances)
-        return self._against_saturated(value, n_free, effect)
+        samples = self.samples.items()
+        n_free = 2 * sum(int(sample.together.trace()) for _, sample in samples)
+        test = self._against_saturated(sum(s.independent.value for _, s in samples), n_free)
+        if test.obstacle or test.df <= 0 or not self.responses.is_complex:
+            return test
+        effect = sum(
+            self._free_moments_effect(g, sample.independent, np.diag(sample.together.diagonal()))
+            for g, sample in samples
+        )
+        scaling = (self._saturated_effect - effect) / test.df
+        if scaling <= 0 or is_strained(self.responses, test.df):
+            scaling = self._saturated_effect / (test.df + n_free)
+        return replace(test, scaling=scaling)
 
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
         assert isinstance(point, NormalPoint)
-        found, standardised = {}, {}
+        by_group, standardised = {}, {}
         for g, (implied, _, _) in point.parts.items():
             best, seen = implied.sample.saturated, np.where(implied.sample.together, 1.0, np.nan)
-            found[g] = (correlations(best.cov) - correlations(implied.cov)) * seen
+            by_group[g] = (correlations(best.cov) - correlations(implied.cov)) * seen
             sd = np.sqrt(best.cov.diagonal()) * seen.diagonal()
             by_cov = ((best.cov - implied.cov) / sd / sd[:, None] * seen)[np.tril_indices(len(sd))]
             standardised[g] = np.concatenate([by_cov, (best.mean - implied.mean) / sd])
-        return found, root_mean_square(standardised, self.responses)
+        return by_group, root_mean_square(standardised, self.responses)
 
-    def _against_saturated(self, value: float, n_free: int, effect: float) -> ChiSquare:
-        best, df, best_effect = 0.0, -n_free, 0.0
-        for g, sample in self.samples.items():
-            best += sample.saturated.value if np.isfinite(sample.saturated.value) else np.inf
-            df += int(np.tril(sample.together).sum() + sample.together.trace())
-            best_effect += self._free_moments_effect(g, sample.saturated, sample.together)
-        # Yuan and Bentler's correction, in the form that Mplus and lavaan's MLR use.
-        scaling = (best_effect - effect) / df if self.responses.is_complex and df > 0 else 1.0
-        n, n_groups = len(self.responses), len(self.samples)
-        return ChiSquare("chi-square", 2 * (best - value), df, n, n_groups, scaling)
+    def _against_saturated(self, value: float, n_free: int) -> ChiSquare:
+        samples = self.samples.values()
+        df = sum(int(np.tril(s.together).sum() + s.together.trace()) for s in samples) - n_free
+        statistic = 2 * (sum(sample.saturated.value for sample in samples) - value)
+        test = ChiSquare("chi-square", statistic, df, len(self.responses), len(samples))
+        if all(sample.has_maximum for sample in samples):
+            return test
+        return test.withheld(
+            "the saturated model, which the test compares with, has no proper maximum: its "
+            "covariance matrix turns singular, as when too few people answered items together"
+        )
+
+    @cached_property
+    def _saturated_effect(self) -> float:
+        samples = self.samples.items()
+        return sum(self._free_moments_effect(g, s.saturated, s.together) for g, s in samples)
 
     def _free_moments_effect(self, group: int, fit: Gaussian, free: Mask) -> float:
         """The design effect of a model whose parameters are the means and these covariances."""
-        if not self.responses.is_complex:
-            return 0.0
-        p = len(free)
-        a, b = np.nonzero(np.tril(free))
-        d_mean, d_cov = np.eye(p + len(a), p), np.zeros((p + len(a), p, p))
-        d_cov[p + np.arange(len(a)), a, b] = d_cov[p + np.arange(len(a)), b, a] = 1.0
-        information = fit.information(d_mean, d_cov, observed=True)
-        rows = self.responses.group_rows[group]
-        return self._design_effect(information, fit.contributions(d_mean, d_cov), rows)
+        moves, rows = _free_moments(free), self.responses.group_rows[group]
+        information = fit.information(*moves, observed=True)
+        return self._design_effect(information, fit.contributions(*moves), rows)
+
+    def _spread(self, point: NormalPoint) -> Spread:
+        """From people's gradients of the saturated model, at the moments that this one implies."""
+        shares, jacobians, end = [], [], 0
+        for g, (fit, d_mean, d_cov) in point.parts.items():
+            moves = _free_moments(fit.sample.together)
+            information = fit.information(*moves, observed=False)
+            root = whitener(information)
+            span, end = slice(end, end + root.shape[1]), end + root.shape[1]
+            shares.append(
+                Shares(self.responses.group_rows[g], span, fit.contributions(*moves) @ root)
+            )
+            by_moment = np.hstack([d_mean, d_cov[:, np.tril(fit.sample.together)]])
+            jacobian = np.zeros((root.shape[1], point.layout.n_free))
+            jacobian[:, point.layout.placements[g].columns] = (by_moment @ information @ root).T
+            jacobians.append(jacobian)
+        return Spread.of(self.responses, shares, column_basis(np.vstack(jacobians)))
 
     def _design_effect(
         self, information: Floats, contributions: Floats, rows: Ints | slice
@@ -84,6 +118,15 @@ class NormalML(Estimator):
         everyone[rows] = contributions
         totals = self.responses.cluster_totals(everyone)
         return float((inverse(information) * (totals.T @ totals)).sum())
+
+
+def _free_moments(free: Mask) -> tuple[Floats, Floats]:
+    """How the mean and covariance move with the means and then these covariances."""
+    p = len(free)
+    a, b = np.nonzero(np.tril(free))
+    d_mean, d_cov = np.eye(p + len(a), p), np.zeros((p + len(a), p, p))
+    d_cov[p + np.arange(len(a)), a, b] = d_cov[p + np.arange(len(a)), b, a] = 1.0
+    return d_mean, d_cov
 
 
 class NormalPoint(Point):

@@ -66,7 +66,7 @@ def with_numeric(
     items: Items, values: Floats, weights: Floats, margins: Floats, pairs: Ints, start: Floats
 ) -> Correlations:
     """Pairs with a numeric item, which must be standardised, person by person."""
-    found = Correlations(
+    estimates = Correlations(
         start.copy(), np.zeros((len(values), len(start))), np.zeros((len(start), margins.size + 2))
     )
     for at, pair in enumerate(pairs.T):
@@ -80,11 +80,11 @@ def with_numeric(
             places[2:] = items.row_parameters[items.first_row[b] + other.astype(int)].T
             graph = compiled.polyserial_logp
             arguments = 0.0, 1.0, *parameter_pool(margins)[places[2:]], y
-        found.rho[at], derivatives = _casewise_maximum(graph, arguments, w, start[at])
-        found.gradients[both, at] = derivatives[0]
+        estimates.rho[at], derivatives = _casewise_maximum(graph, arguments, w, start[at])
+        estimates.gradients[both, at] = derivatives[0]
         for place, by_margin in zip(places, derivatives[1:], strict=True):
-            np.add.at(found.sensitivities[at], place, w * derivatives[0] * by_margin)
-    return found._replace(sensitivities=found.sensitivities[:, :-2])
+            np.add.at(estimates.sensitivities[at], place, w * derivatives[0] * by_margin)
+    return estimates._replace(sensitivities=estimates.sensitivities[:, :-2])
 
 
 def _casewise_maximum(
@@ -138,9 +138,9 @@ def _tables(codes: Ints, weights: Floats, pairs: Ints, size: int) -> Floats:
 
 @kernel
 def _look_up(codes: Ints, pairs: Ints, tables: Floats) -> Floats:
-    found = np.empty((pairs.shape[1], codes.shape[1]))
+    looked_up = np.empty((pairs.shape[1], codes.shape[1]))
     for at in range(pairs.shape[1]):
         first, second = codes[pairs[0, at]], codes[pairs[1, at]]
         for i in range(codes.shape[1]):
-            found[at, i] = tables[at, first[i], second[i]]
-    return found
+            looked_up[at, i] = tables[at, first[i], second[i]]
+    return looked_up

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import eigh
 
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
@@ -18,7 +17,7 @@ from lvmodels.estimation.normal import NormalML
 from lvmodels.estimation.penalty import PenalisedPoint, Penalty, with_family_priors
 from lvmodels.estimation.start import start_values
 from lvmodels.estimation.wls import DiagonalWLS, FullWLS
-from lvmodels.linalg import correlations
+from lvmodels.linalg import flat_variables
 from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
@@ -45,7 +44,8 @@ class Solution:
     @cached_property
     def test(self) -> ChiSquare:
         """The test of exact fit."""
-        return self.estimator.test(self.point)
+        test, obstacle = self.estimator.test(self.point), self.estimator.obstacle
+        return test.withheld(obstacle) if obstacle else test
 
     @cached_property
     def defects(self) -> list[str]:
@@ -183,5 +183,4 @@ def _search_unmarked(
 
 
 def _flat_parameters(point: Point) -> list[int]:
-    _, flat = eigh(correlations(point.expected_information()), subset_by_value=(-np.inf, 1e-9))
-    return np.flatnonzero((flat**2).sum(axis=1) > 1e-4).tolist()
+    return np.flatnonzero(flat_variables(point.expected_information(), 1e-9)).tolist()

@@ -10,10 +10,13 @@ from lvmodels import limits
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses, empty_categories
 from lvmodels.errors import FitError, ModelError
-from lvmodels.estimation.base import RUNAWAY_SLOPE, ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.defects import RUNAWAY_SLOPE
 from lvmodels.estimation.moments import SampleMoments
+from lvmodels.estimation.obstacles import is_strained
+from lvmodels.estimation.spread import Spread
 from lvmodels.graphs import compiled
-from lvmodels.linalg import column_basis, correlations, inverse
+from lvmodels.linalg import column_basis, correlations
 from lvmodels.spec.layout import Layout
 
 
@@ -22,6 +25,8 @@ class _LeastSquares(Estimator):
 
     All groups' moments are stacked in one vector, as clusters may span groups.
     """
+
+    fits_sample_moments = True
 
     def __init__(self, layout: Layout, responses: Responses) -> None:
         super().__init__(layout, responses)
@@ -59,9 +64,9 @@ class _LeastSquares(Estimator):
     def loglik(self, point: Point) -> float:
         return np.nan
 
-    def covariance(self, point: Point) -> Floats:
+    def sandwich(self, point: Point, bread: Floats) -> Floats:
         assert isinstance(point, LeastSquaresPoint)
-        influence = self.whiten(point.jacobian, transposed=True) @ inverse(point.information())
+        influence = self.whiten(point.jacobian, transposed=True) @ bread
         return influence.T @ self.moment_cov @ influence
 
     def test(self, point: Point) -> ChiSquare:
@@ -78,10 +83,10 @@ class _LeastSquares(Estimator):
 
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
         assert isinstance(point, LeastSquaresPoint)
-        found, standardised = {}, {}
+        by_group, standardised = {}, {}
         for g, implied in point.covs.items():
             observed = self.covariances(g)
-            found[g] = correlations(observed) - correlations(implied)
+            by_group[g] = correlations(observed) - correlations(implied)
             sd = np.sqrt(observed.diagonal())
             in_sds = (observed - implied) / sd / sd[:, None]
             by_mean = np.empty(0)
@@ -92,7 +97,7 @@ class _LeastSquares(Estimator):
                 asked_sd = sd[~np.isnan(sd)]
                 by_mean = point.raw_residual[self.spans[g]][: len(asked_sd)] / asked_sd
             standardised[g] = np.concatenate([in_sds[np.tril_indices(len(sd))], by_mean])
-        return found, root_mean_square(standardised, self.responses)
+        return by_group, root_mean_square(standardised, self.responses)
 
     def covariances(self, group: int) -> Floats:
         """A group's sample covariance matrix; NaN for the pairs that were left out."""
@@ -141,6 +146,12 @@ class FullWLS(_LeastSquares):
     def _chi_square(self, statistic: float, df: int, basis: Floats) -> ChiSquare:
         return self._unscaled("chi-square", statistic, df)
 
+    @cached_property
+    def obstacle(self) -> str:
+        if not (obstacle := super().obstacle) and is_strained(self.responses, len(self.sample)):
+            return "uneven weights or few clusters leave too few effective people for full WLS"
+        return obstacle
+
 
 class DiagonalWLS(_LeastSquares):
     """Weighs each moment by its own precision, then corrects the test's mean and variance."""
@@ -156,8 +167,8 @@ class DiagonalWLS(_LeastSquares):
         inner = basis.T @ reached
         trace = cov.trace() - inner.trace()
         square_trace = (cov**2).sum() - 2 * (reached**2).sum() + (inner**2).sum()
-        scaling = np.sqrt(square_trace / df) if df > 0 else 1.0
-        return self._unscaled("scaled chi-square", statistic, df, scaling, df - trace / scaling)
+        correction = Spread(trace, square_trace).correction(df)
+        return self._unscaled("scaled chi-square", statistic, df, *correction)
 
 
 class LeastSquaresPoint(Point):
@@ -173,9 +184,9 @@ class LeastSquaresPoint(Point):
             )
             implied = np.concatenate([cuts.ravel(), self.covs[g].ravel()])[moments.places]
             moves = np.hstack([d_cuts.reshape(len(d_cuts), -1), d_cov.reshape(len(d_cov), -1)])
-            own = stacked[estimator.spans[g]]
-            own[:, 0] = moments.values - implied
-            own[:, 1 + layout.placements[g].columns] = moves[:, moments.places].T
+            block = stacked[estimator.spans[g]]
+            block[:, 0] = moments.values - implied
+            block[:, 1 + layout.placements[g].columns] = moves[:, moments.places].T
         self.raw_residual, white = stacked[:, 0], estimator.whiten(stacked)
         self.residual, self.jacobian = white[:, 0], white[:, 1:]
         chi_square = float(self.residual @ self.residual)
@@ -200,11 +211,11 @@ class LeastSquaresPoint(Point):
         """Each person's influence on the moments, carried into the estimating equations."""
         estimator, weights = self.estimator, self.estimator.responses.weights
         carry = estimator.whiten(self.jacobian, transposed=True)
-        found = np.zeros((len(weights), self.layout.n_free))
+        everyone = np.zeros((len(weights), self.layout.n_free))
         for g, moments in estimator.moments.items():
             span, rows = estimator.spans[g], estimator.rows[g]
             rows = rows[rows < len(weights)]
-            own = moments.influence[: len(rows)] @ carry[span]
-            rest = self.raw_residual[span] @ carry[span] - own.sum(axis=0)
-            found[rows] = own + np.outer(weights[rows] / weights[rows].sum(), rest)
-        return found
+            carried = moments.influence[: len(rows)] @ carry[span]
+            rest = self.raw_residual[span] @ carry[span] - carried.sum(axis=0)
+            everyone[rows] = carried + np.outer(weights[rows] / weights[rows].sum(), rest)
+        return everyone

@@ -1,6 +1,6 @@
 """Tests between nested fits, and the ladder of measurement invariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from scipy.optimize import OptimizeResult, least_squares
 from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, FitError, ModelError
 from lvmodels.estimation.base import ChiSquare
+from lvmodels.estimation.spread import Spread
 from lvmodels.fit import Fit
 from lvmodels.graphs import compiled
 from lvmodels.linalg import inverse
@@ -37,7 +38,7 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
     Returns
     -------
     A row per fit, freest first: its fit measures, and `chisq_diff`, `df_diff` and `pvalue`
-    against the row above.
+    against the row above. Where the sample allows no valid test, `why_untested` says why.
     """
     labelled = {f"fit {i}": fit for i, fit in enumerate(fits, 1)} | named
     if len(labelled) < 2 or not all(isinstance(fit, Fit) for fit in labelled.values()):
@@ -48,7 +49,7 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
         if fit.problem.penalty is not None:
             raise ModelError(f"{name!r} is a posterior mode, which has no likelihood ratio test.")
     order = sorted(labelled, key=lambda name: -len(labelled[name].theta))
-    tests = {}
+    tests: dict[str, dict[str, object]] = {}
     for above, below in pairwise(order):
         free, restricted = labelled[above], labelled[below]
         _require_same_sample(free.problem, restricted.problem, f"{above!r} and {below!r}")
@@ -59,8 +60,10 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
             )
         test = _difference(free, restricted)
         tests[below] = {"chisq_diff": test.statistic, "df_diff": test.df, "pvalue": test.pvalue}
+        if test.obstacle:
+            tests[below]["why_untested"] = test.obstacle
     table = pd.DataFrame({name: labelled[name].measures[_MEASURES] for name in order}).T
-    table = table.dropna(axis=1, how="all").join(pd.DataFrame(tests).T)
+    table = table.dropna(axis=1, how="all").join(pd.DataFrame.from_dict(tests, "index"))
     return table.astype({"npar": int, "df": int, "df_diff": "Int64"})
 
 
@@ -133,7 +136,7 @@ def _is_nested(free: Fit, restricted: Fit) -> bool:
     target = _moments(restricted.problem, restricted.theta)
     # In standard errors, roughly, so that the items' units do not matter.
     spread = target.units / np.sqrt(len(free.problem.sample)) + 1e-3 * np.abs(target.values)
-    found = least_squares(
+    nearest = least_squares(
         lambda theta: (_moments(free.problem, theta).values - target.values) / spread,
         free.theta,
         lambda theta: _moments(free.problem, theta).jacobian / spread[:, None],
@@ -141,7 +144,7 @@ def _is_nested(free: Fit, restricted: Fit) -> bool:
         max_nfev=200,
         callback=_stop_at_a_match,
     )
-    return bool(np.abs(found.fun).max() < _MATCH)
+    return bool(np.abs(nearest.fun).max() < _MATCH)
 
 
 def _stop_at_a_match(intermediate_result: OptimizeResult) -> None:
@@ -150,27 +153,29 @@ def _stop_at_a_match(intermediate_result: OptimizeResult) -> None:
 
 
 def _difference(free: Fit, restricted: Fit) -> ChiSquare:
-    df, problem = len(free.theta) - len(restricted.theta), free.problem
+    df, sample = len(free.theta) - len(restricted.theta), free.problem.sample
+    estimator, point = free.solution.estimator, free.solution.point
     if free.estimator == "ml":
         statistic = 2 * (free.measures["loglik"] - restricted.measures["loglik"])
     else:
-        statistic = restricted.measures["chisq_unscaled"] - free.measures["chisq_unscaled"]
-    scaling, shift = 1.0, 0.0
-    if free.estimator == "wlsmv" or (free.estimator == "ml" and problem.sample.is_complex):
-        restrictions = _restrictions(free, restricted)
-        naive = restrictions.T @ inverse(free.solution.point.information()) @ restrictions
-        effects = inverse(naive) @ restrictions.T @ free.covariance.to_numpy() @ restrictions
-        scaling = np.sqrt((effects * effects.T).sum() / df)
-        shift = df - effects.trace() / scaling
-    n_groups = problem.layout.n_groups
-    return ChiSquare("difference", statistic, df, len(problem.sample), n_groups, scaling, shift)
+        statistic = 2 * (point.value - restricted.solution.point.value)
+    test = ChiSquare("difference", statistic, df, len(sample), sample.n_groups)
+    if estimator.obstacle:
+        return test.withheld(estimator.obstacle)
+    if free.estimator == "wls" or (free.estimator == "ml" and not sample.is_complex):
+        return test
+    restrictions, bread = _restrictions(free, restricted), inverse(point.regular_information())
+    robust = restrictions.T @ estimator.sandwich(point, bread) @ restrictions
+    effects = inverse(restrictions.T @ bread @ restrictions) @ robust
+    scaling, shift = Spread(effects.trace(), (effects * effects.T).sum()).correction(df)
+    return replace(test, scaling=scaling, shift=shift)
 
 
 def _restrictions(free: Fit, restricted: Fit) -> Floats:
     """Columns that combine the freer model's parameters into what the other holds still."""
     moments = [_moments(fit.problem, fit.theta) for fit in (free, restricted)]
     # Rows and columns lose their units, or the items' own would decide the rank.
-    wide, narrow = (own.jacobian / moments[0].units[:, None] for own in moments)
+    wide, narrow = (each.jacobian / moments[0].units[:, None] for each in moments)
     lengths = np.linalg.norm(wide, axis=0)
     moves = np.linalg.lstsq(wide / lengths, narrow / np.linalg.norm(narrow, axis=0))[0]
     return null_space(moves.T) * lengths[:, None]

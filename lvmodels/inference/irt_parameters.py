@@ -69,6 +69,7 @@ def _table(
     layout = fit.problem.layout
     columns = layout.placements[group].columns
     cov = fit.covariance.to_numpy()[np.ix_(columns, columns)]
+    undetermined, cov = np.isnan(cov.diagonal()), np.nan_to_num(cov)
     with np.errstate(all="ignore"):  # a negative variance has no root
         estimates = function(layout.matrices(fit.theta, group))
         slopes = np.empty((len(columns), *estimates.shape))
@@ -78,5 +79,6 @@ def _table(
             up, down = (function(layout.matrices(fit.theta + s, group)) for s in (step, -step))
             slopes[at] = (up - down) / (2 * step[column])
         errors = np.sqrt((slopes * np.tensordot(cov, slopes, 1)).sum(axis=0))
+    errors[slopes[undetermined].any(axis=0)] = np.nan
     both = np.stack([estimates, errors], axis=2).reshape(len(index), -1)
     return pd.DataFrame(both, index, [name + end for name in names for end in ("", "_se")])

@@ -11,6 +11,8 @@ def measures(solution: Solution) -> pd.Series:
     """Where a test is corrected (WLSMV, weights, clusters), the indices use the corrected one."""
     estimator, point = solution.estimator, solution.point
     test, baseline = solution.test, estimator.baseline()
+    if test.obstacle:
+        baseline = baseline.withheld(test.obstacle)
     n, n_free, loglik = len(estimator.responses), point.layout.n_free, estimator.loglik(point)
     misfit = max(test.statistic - test.df, 0.0)
     worst = max(baseline.statistic - baseline.df, misfit, 1e-300)
@@ -37,7 +39,9 @@ def measures(solution: Solution) -> pd.Series:
         "baseline_chisq": baseline.statistic,
         "baseline_df": baseline.df,
     }
-    return pd.Series(found, dtype=float, name=test.name)
+    series = pd.Series(found, dtype=float, name=test.name)
+    series.attrs["why_untested"] = test.obstacle
+    return series
 
 
 def residual_correlations(problem: Problem, solution: Solution) -> pd.DataFrame:

@@ -123,7 +123,7 @@ class Measurement:
     def design(self) -> tuple[Floats, Ints | None]:
         """The fitted rows' weights, and their clusters if they have any."""
         responses = self.root.problem.responses
-        return responses.weights, responses.cluster
+        return responses.population_weights, responses.cluster
 
     def draw_traits(
         self, calibration: Calibration, group: int, values: Floats, rng: np.random.Generator

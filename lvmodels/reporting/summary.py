@@ -69,7 +69,11 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
     if codebook.group is not None:
         found["Groups"] = _grouping(fit)
     found["Test"] = "none: the model has no degrees of freedom"
-    if m["df"] > 0:
+    if m["df"] > 0 and fit.why_untested:
+        found["Test"] = f"none is valid, because {fit.why_untested}"
+        if np.isfinite(m["srmr"]):
+            found["Fit"] = f"SRMR {m['srmr']:.3f}"
+    elif m["df"] > 0:
         name = f"scaled {m.name}" if any(design.values()) and fit.estimator == "ml" else m.name
         pvalue = "< .001" if m["pvalue"] < 0.001 else f"= {m['pvalue']:.3f}"
         found["Test"] = f"{name} = {m['chisq']:.2f}, df = {m['df']:.0f}, p {pvalue}"
@@ -79,6 +83,11 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
         )
     if np.isfinite(m["loglik"]):
         found["Log-likelihood"] = f"{m['loglik']:.2f}, AIC {m['aic']:.1f}, BIC {m['bic']:.1f}"
+    if undetermined := list(fit.covariance.index[np.isnan(np.diag(fit.covariance))]):
+        found["Standard errors"] = (
+            f"none for {', '.join(undetermined)}: the information is singular there, so the "
+            "sample does not determine them"
+        )
     found["Scores"] = _scoring(fit, method, prior)
     return pd.Series(found, name="fit")
 

@@ -25,6 +25,7 @@ def write_fit(archive: Archive, fit: Fit) -> None:
         "converged": bool(fit.converged),
         "defects": list(fit.defects),
         "statistic": fit.measures.name,
+        "why_untested": fit.why_untested,
         "measures": encode_numbers(fit.measures),
     }
     archive["estimates.npy"] = fit.theta
@@ -38,6 +39,7 @@ def read_fit(archive: Archive) -> Fit:
     saved, codebook = archive["fit.json"], problem.codebook
     fit = Fit(model, problem, archive["estimates.npy"], sizes, saved["converged"], saved["defects"])
     fit.measures = decode_numbers(saved["measures"], saved["statistic"])
+    fit.measures.attrs["why_untested"] = saved.get("why_untested", "")
     fit.covariance = pd.DataFrame(archive["covariance.npy"], problem.names, problem.names)
     items = rows = pd.Index(codebook.names)
     if codebook.group_labels:
