@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.data.codebook import Codebook
+from lvmodels.data.formats import refuse_mixed_formats
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
@@ -20,7 +21,7 @@ from lvmodels.problem import Problem
 from lvmodels.scoring.simulate import Seed, Sizes, population, simulate
 from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.linking import unlinked_groups
+from lvmodels.spec.linking import shared_locations, unlinked_groups
 from lvmodels.spec.structure import Structure
 from lvmodels.spec.syntax import parse
 from lvmodels.spec.table import build_table
@@ -214,6 +215,7 @@ class Model:
             )
         responses = codebook.encode(data, weights, cluster)
         _refuse_degenerate_groups(codebook, responses)
+        refuse_mixed_formats(codebook, responses, shared_locations(layout))
         kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
         penalty = Penalty.of(priors, layout, self.structure) if priors else None
         return Problem(

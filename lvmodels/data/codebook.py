@@ -13,14 +13,16 @@ from lvmodels import limits
 from lvmodels.arrays import Floats, Ints, kernel
 from lvmodels.data.columns import (
     column,
+    has_users_order,
     item_numbers,
     levels,
+    numeric_answers,
     plain,
-    refuse_new_code,
-    refuse_stray_code,
 )
 from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses
+from lvmodels.data.stray_codes import possible_ranges, refuse_new_codes, refuse_stray_codes
+from lvmodels.data.tally import Tally
 from lvmodels.errors import DataError, suggestion
 from lvmodels.families import GRADED
 
@@ -35,7 +37,7 @@ class Codebook:
     group: str | None
     group_labels: Sequence[Any]
     unasked: Sequence[Sequence[str]]  # by group
-    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of numeric items
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # possible, if numeric
     families: Mapping[str, str] = field(default_factory=dict)  # by item; graded if not named
 
     @classmethod
@@ -49,12 +51,10 @@ class Codebook:
         reference: Any = None,
     ) -> Codebook:
         """Read the categories and groups off the data, refusing items that cannot be modelled."""
-        answers = {name: _distinct_answers(data, name, name in ordered) for name in names}
-        categories = {name: answers[name] for name in names if name in ordered}
-        ranges = {name: tuple(answers[name]) for name in names if name not in ordered}
+        categories, ranges, numbers = _learn_items(data, names, ordered)
         if group is None:
             return cls(names, categories, link, None, [], [[]], ranges)
-        given = np.column_stack([column(data, name, "an item").notna() for name in names])
+        given = ~np.isnan(numbers)
         groups = column(data, group, "the group")
         labels = _group_labels(groups[given.any(axis=1)], reference)
         codes = _group_codes(groups, labels)
@@ -124,8 +124,9 @@ class Codebook:
     def _item_values(self, data: pd.DataFrame, name: str) -> Floats:
         categories, series = self.categories.get(name), column(data, name, "an item")
         if categories is None:
-            values = item_numbers(series)
-            refuse_new_code(name, values, *self.ranges.get(name, (-np.inf, np.inf)))
+            values = numeric_answers(series)
+            if name in self.ranges and not has_users_order(series):
+                refuse_new_codes(name, values, *self.ranges[name])
             return values
         if _are_words(categories):
             codes = pd.Index(categories, dtype=object).get_indexer(series.astype(object))
@@ -145,26 +146,35 @@ def _are_words(categories: list[Any]) -> bool:
     return any(isinstance(category, str) for category in categories)
 
 
-def _distinct_answers(data: pd.DataFrame, name: str, ordinal: bool) -> list[Any]:
-    """An ordinal item's categories, or a numeric item's lowest and highest answer."""
-    series = column(data, name, "an item")
-    has_order = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-    declared = has_order and name not in data.attrs.get("codes", {})  # by the user, not a file
-    if ordinal and declared:
-        found = levels(series)
-    else:
-        numbers = np.unique(item_numbers(series))
-        numbers = numbers[~np.isnan(numbers)]
-        if not declared:
-            refuse_stray_code(name, numbers, ordinal)
-        shown = numbers if ordinal or len(numbers) < 2 else numbers[[0, -1]]
-        found = [plain(number) for number in shown]
-    if len(found) < 2:
-        what = f"is constant: every answer is {found[0]!r}" if found else "has no answers"
-        raise DataError(f"Item {name!r} {what}. Remove it from the model.")
-    advice = "Treat it as numeric."
-    limits.enforce(len(found), limits.CATEGORIES, f"categories in item {name!r}", DataError, advice)
-    return found
+def _learn_items(
+    data: pd.DataFrame, names: Sequence[str], ordered: Collection[str]
+) -> tuple[dict[str, list[Any]], dict[str, tuple[float, float]], Floats]:
+    """Ordinal items' categories, numeric items' possible ranges, and people x items as numbers."""
+    columns = [column(data, name, "an item") for name in names]
+    numbers, categories = np.empty((len(columns), len(columns[0]))), {}
+    numeric, unvouched = {}, {}
+    for j, (name, series) in enumerate(zip(names, columns, strict=True)):
+        is_ordinal, is_declared = name in ordered, has_users_order(series)
+        if is_ordinal and is_declared:
+            numbers[j] = np.where(series.isna(), np.nan, series.cat.codes)
+        else:
+            numbers[j] = item_numbers(series) if is_ordinal else numeric_answers(series)
+        tally = Tally.of(numbers[j])
+        if not is_declared:
+            unvouched[j] = tally
+        if len(tally.values) < 2:
+            given = levels(series)
+            what = f"is constant: every answer is {given[0]!r}" if given else "has no answers"
+            raise DataError(f"Item {name!r} {what}. Remove it from the model.")
+        if is_ordinal:
+            categories[name] = levels(series) if is_declared else list(map(plain, tally.values))
+        else:
+            numeric[j] = tally
+    refuse_stray_codes(names, numbers.T, unvouched)
+    for name, answers in categories.items():
+        what, advice = f"categories in item {name!r}", "Treat it as numeric."
+        limits.enforce(len(answers), limits.CATEGORIES, what, DataError, advice)
+    return categories, {names[j]: ends for j, ends in possible_ranges(numeric).items()}, numbers.T
 
 
 def _group_labels(groups: pd.Series, reference: Any) -> list[Any]:
@@ -188,9 +198,9 @@ def _group_labels(groups: pd.Series, reference: Any) -> list[Any]:
 
 def _group_codes(groups: pd.Series, labels: Sequence[Any]) -> Ints:
     """Each row's place among the labels, or -1."""
-    codes, found = pd.factorize(groups)
+    codes, distinct = pd.factorize(groups)
     places = {label: g for g, label in enumerate(labels)}
-    return np.array([*(places.get(plain(label), -1) for label in found), -1])[codes]
+    return np.array([*(places.get(plain(label), -1) for label in distinct), -1])[codes]
 
 
 def _weights(series: pd.Series) -> Floats:
@@ -206,12 +216,12 @@ def _weights(series: pd.Series) -> Floats:
 
 
 def _clusters(series: pd.Series) -> Ints:
-    codes, found = pd.factorize(series)
+    codes, distinct = pd.factorize(series)
     if (codes < 0).any():
         raise DataError(
             f"The cluster {series.name!r} is missing in row {series.index[codes < 0][0]}."
         )
-    if len(found) < 2:
+    if len(distinct) < 2:
         raise DataError(f"The cluster {series.name!r} has a single value.")
     return codes
 

@@ -1,6 +1,8 @@
 """Single columns of a user's data frame, read and checked."""
 
 import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,7 @@ from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, suggestion
 from lvmodels.io.reading.unread import refuse_unread_text
 
-# What surveys conventionally use for "don't know", "refused" and "not asked".
-_MISSING_CODES = frozenset(
-    sign * code
-    for sign in (1, -1)
-    for code in (7, 8, 9, 66, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9998, 9999)
-)
-_MOST_SCALE_POINTS = 15
+_MOST_LISTED = 12
 
 
 def column(data: pd.DataFrame, name: str, role: str) -> pd.Series:
@@ -32,10 +28,10 @@ def column(data: pd.DataFrame, name: str, role: str) -> pd.Series:
         raise DataError(
             f"The data have no column {name!r} ({role}).{suggestion(name, data.columns)}"
         )
-    found = data[name]
-    if isinstance(found, pd.DataFrame):
-        raise DataError(f"The data have {found.shape[1]} columns named {name!r}.")
-    return found
+    series = data[name]
+    if isinstance(series, pd.DataFrame):
+        raise DataError(f"The data have {series.shape[1]} columns named {name!r}.")
+    return series
 
 
 def plain(value: Any) -> Any:
@@ -44,13 +40,21 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
+def listed(values: Sequence[Any]) -> str:
+    """The first few values for a message, as in "7, 8 and 9"."""
+    *first, last = map(repr, values)
+    if len(first) >= _MOST_LISTED:
+        first, last = first[: _MOST_LISTED - 1], f"{len(values) - _MOST_LISTED + 1} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def levels(series: pd.Series) -> list[Any]:
     """The values that occur, in category order or else sorted."""
     if isinstance(series.dtype, pd.CategoricalDtype):
-        found = list(series.cat.remove_unused_categories().cat.categories)
+        used = list(series.cat.remove_unused_categories().cat.categories)
     else:
-        found = sorted(series.dropna().unique(), key=lambda value: (isinstance(value, str), value))
-    return [plain(value) for value in found]
+        used = sorted(series.dropna().unique(), key=lambda value: (isinstance(value, str), value))
+    return [plain(value) for value in used]
 
 
 def item_numbers(series: pd.Series) -> Floats:
@@ -76,65 +80,24 @@ def item_numbers(series: pd.Series) -> Floats:
     return values
 
 
-def refuse_stray_code(item: str, distinct: Floats, ordinal: bool) -> None:
-    """Refuse a value that looks like an undeclared code for "no answer"; `distinct` is sorted."""
-    if (stray := _stray_code(distinct, ordinal)) is not None:
-        raise _stray_error(item, stray)
-
-
-def refuse_new_code(item: str, values: Floats, low: float, high: float) -> None:
-    """Refuse such a code in new rows, where it lies well outside the range that was fitted."""
-    is_scale = not (low % 1 or high % 1)
-    margin = (high - low) * (0.25 if is_scale else 1.0)  # new people may top a continuous measure
-    for value in np.unique(values[(values < low - margin) | (values > high + margin)]):
-        if value in _MISSING_CODES:
-            raise _stray_error(item, value)
-
-
-def _stray_error(item: str, value: float) -> DataError:
-    code = plain(value)
-    return DataError(
-        f"Item {item!r} has the value {code}, far from its other answers. If it means no "
-        f"answer, declare it with lv.read(..., missing=[{code}]) or --missing={code}. If it is "
-        "a real answer, recode it, or fit the item as a pandas ordered Categorical."
-    )
-
-
-def _stray_code(distinct: Floats, ordinal: bool) -> float | None:
-    """The first of a few values that are negative codes, or that a wide gap sets apart."""
-    if len(distinct) < 3:
-        return None
-    negative = distinct[distinct < 0]
-    if 0 < len(negative) < len(distinct) - 1 and _are_codes(negative):
-        return float(negative[0])
-    gaps = np.diff(distinct)
-    is_scale = ordinal or (len(distinct) <= _MOST_SCALE_POINTS and not (distinct % 1).any())
-    step = gaps.min()
-    for cut in np.flatnonzero(gaps >= 2 * step if is_scale else gaps == gaps.max()):
-        below, above = distinct[: cut + 1], distinct[cut + 1 :]
-        for outer, rest in ((below, above), (above, below)):
-            if len(rest) < 2 or len(outer) > max(len(rest), 3):
-                continue
-            beyond = gaps[cut] / np.ptp(rest)  # the gap, in ranges of the other answers
-            if _are_codes(outer) and np.abs(outer).min() >= 66 and beyond >= 1:
-                return float(outer[0])
-            if is_scale and (beyond >= 3 or _is_off_scale(outer, rest, ordinal)):
-                return float(outer[0])
-    return None
-
-
-def _are_codes(values: Floats) -> bool:
-    return all(value in _MISSING_CODES for value in values)
-
-
-def _is_off_scale(outer: Floats, rest: Floats, ordinal: bool) -> bool:
-    """Whether a few values, set apart from a short scale, are small codes such as -1 or 9."""
-    if outer[-1] < 0 <= rest[0]:
-        return outer[0] != -rest[-1]  # a bipolar scale may have no midpoint
-    gap = outer[0] - rest[-1]
-    if not _are_codes(outer):
+def has_users_order(series: pd.Series) -> bool:
+    """Whether this is an ordered Categorical other than the one that a file's codes gave."""
+    if not (isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered):
         return False
-    if rest[0] == 1 and rest[-1] == len(rest):
-        return gap >= 3 or outer[-1] > 7
-    # Counts start at 0, and their tails have gaps.
-    return gap >= (3 if ordinal else 5)
+    if not (codes := series.attrs.get("codes", {}).get(series.name)):
+        return True
+    numbers = [codes.get(level) for level in levels(series)]
+    return None in numbers or any(a > b for a, b in pairwise(numbers))
+
+
+def numeric_answers(series: pd.Series) -> Floats:
+    """A numeric item's answers. A file's codes must not overrule the order given to its labels."""
+    numbers = item_numbers(series)
+    if has_users_order(series) and any(isinstance(level, str) for level in levels(series)):
+        codes = series.attrs.get("codes", {}).get(series.name, {})
+        if coded := {level: plain(codes[level]) for level in levels(series) if level in codes}:
+            raise DataError(
+                f"Item {series.name!r} is numeric, but its categories are in another order than "
+                f"the file's codes, {coded}. Declare the item ordered, or recode it as numbers."
+            )
+    return numbers

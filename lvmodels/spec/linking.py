@@ -30,3 +30,11 @@ def unlinked_groups(layout: Layout, codebook: Codebook) -> list[int]:
                 chains.merge(group, (item, loading, location))
         apart.update(g for g in range(layout.n_groups) if not chains.connected(0, g))
     return sorted(apart)
+
+
+def shared_locations(layout: Layout) -> dict[tuple[str, str], dict[int, Hashable]]:
+    """By item and threshold ("" for an intercept), a key that is equal in groups that share it."""
+    keys: dict[tuple[str, str], dict[int, Hashable]] = defaultdict(dict)
+    for row in filter(layout.is_location, layout.table):
+        keys[row.lhs, row.rhs][row.group] = row.free, row.value
+    return keys

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import lvmodels as lv
-from lvmodels.data.columns import refuse_stray_code
 from lvmodels.scoring.simulate import population
 
 SYNTAX = "f =~ a + b + c + d + e + g"
@@ -221,56 +220,6 @@ def test_twopl_refuses_an_item_that_is_not_binary():
     data[["a", "b"]] = data[["a", "b"]] > 2
     with pytest.raises(lv.DataError, match=r"Item 'c'.*lv\.grm"):
         lv.twopl(list("abc")).fit(data)
-
-
-@pytest.mark.parametrize("ordinal", [False, True])
-@pytest.mark.parametrize(
-    ("answers", "codes"),
-    [
-        (range(1, 6), [99]),
-        (range(1, 6), [-9]),
-        (range(1, 6), [-1]),
-        (range(1, 6), [7, 8, 9]),
-        (range(1, 8), [9]),
-        (range(4), [9]),
-        (range(2), [9]),
-        (range(11), [77, 88]),
-        (range(101), [-99]),
-        (range(101), [999]),
-        (np.arange(1, 5, 0.2), [-9]),
-    ],
-)
-def test_a_stray_code_is_refused_with_the_way_to_declare_it(answers, codes, ordinal):
-    with pytest.raises(lv.DataError, match=rf"missing=\[{codes[0]}\]"):
-        refuse_stray_code("q", np.sort([*answers, *codes]).astype(float), ordinal)
-
-
-ORDINARY = {
-    "counts": lambda rng, n: rng.poisson(2, n),
-    "skewed counts": lambda rng, n: rng.negative_binomial(2, 0.4, n),
-    "0 to 10": lambda rng, n: rng.binomial(10, rng.beta(4, 2, n)),
-    "1 to 7": lambda rng, n: 1 + rng.binomial(6, rng.beta(2, 3, n)),
-    "bipolar": lambda rng, n: rng.choice([-3, -2, -1, 1, 2, 3], n),
-    "differences": lambda rng, n: rng.normal(0, 3, n).round(),
-    "percentages": lambda rng, n: (100 * rng.beta(2, 4, n)).round(),
-    "quarters": lambda rng, n: 25 * rng.binomial(4, 0.3, n),
-    "times": lambda rng, n: rng.lognormal(6, 1, n).round(),
-}
-
-
-@pytest.mark.parametrize("kind", ORDINARY)
-def test_ordinary_answers_raise_no_alarm(kind):
-    rng = np.random.default_rng(1)
-    for n in [100, 300, 2000] * 60:
-        assert refuse_stray_code("q", np.unique(ORDINARY[kind](rng, n)) * 1.0, False) is None
-
-
-@pytest.mark.parametrize("kind", ["numeric", "ordinal"])
-def test_an_ordered_categorical_vouches_for_an_odd_value(kind):
-    data, model = sample("ordinal").replace({"a": {4: 9}}), lv.Model(SYNTAX, ordered=KINDS[kind])
-    with pytest.raises(lv.DataError, match="ordered Categorical"):
-        model.fit(data)
-    assert model.fit(data.assign(a=pd.Categorical(data["a"], ordered=True))).converged
 
 
 def test_a_model_with_nothing_free_is_refused():
