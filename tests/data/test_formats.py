@@ -6,7 +6,7 @@ import pytest
 
 import lvmodels as lv
 
-ITEMS = list("abcdef")
+ITEMS = list("abcdeg")
 MODEL = lv.Model("f =~ " + " + ".join(ITEMS), std_lv=True, group="study")
 FIVE, SEVEN = range(1, 6), range(1, 8)
 

@@ -9,7 +9,7 @@ import pytest
 import lvmodels as lv
 from simulations.checks import miscoding
 
-ITEMS = list("abcdef")
+ITEMS = list("abcdeg")
 NUMERIC = lv.Model("f =~ " + " + ".join(ITEMS))
 
 
