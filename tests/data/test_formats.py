@@ -73,7 +73,9 @@ def test_a_configural_model_gives_each_study_its_own_scores(ordered):
     old, model = study("old", FIVE), MODEL.replace(ordered=ordered)
     fit = model.replace(group_equal=[]).fit(pooled(old, study("new", SEVEN)))
     alone = model.replace(group=None).fit(old).scores()
-    np.testing.assert_allclose(fit.scores(within_group=True)[: len(old)], alone, atol=0.03)
+    gaps = (fit.scores(within_group=True)[: len(old)] - alone)["f"]
+    # Half an answer in each option that was not offered holds the most extreme people in a little.
+    assert np.sqrt((gaps**2).mean()) < (0.03 if ordered else 1e-4)
 
 
 @pytest.mark.parametrize("ordered", [False, True])
