@@ -74,7 +74,11 @@ def untie(problem: Problem, layout: Layout, items: Collection[str]) -> Untied:
             seen.add(tie)
         table.append(row)
     wide = Layout(table, layout.items, layout.factors, layout.n_first_order)
-    return Untied(wide, added, np.vstack([np.eye(layout.n_free), layout.slopes(untied).toarray()]))
+    return Untied(
+        wide,
+        added,
+        np.vstack([np.eye(layout.n_free), layout.slopes(untied, np.arange(layout.n_free))]),
+    )
 
 
 def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[str, ItemTest]:

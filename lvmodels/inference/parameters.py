@@ -82,14 +82,17 @@ def _estimates(
         at, columns = np.flatnonzero(group_of == g), layout.placements[g].columns
         rows, block = [layout.table[i] for i in at], covariance[np.ix_(columns, columns)]
         standard.values[at], by_row = standardised(layout, rows, matrices, raw.values[at])
-        by_free = layout.slopes(rows)[:, columns]
+        by_free = layout.slopes(rows, columns)
         wanted = np.flatnonzero(group_of[used] == g)
-        for estimates, slopes in ((raw, by_free), (standard, csr_array(by_row) @ by_free)):
-            dense = slopes.toarray()
-            variances = np.vecdot(slopes @ block, dense)
-            estimates.errors[at] = np.sqrt(np.where(dense.any(axis=1), variances, 0.0))
-            estimates.slopes[np.ix_(wanted, columns)] = dense[
-                at.searchsorted(np.take(used, wanted))
-            ]
+        among_rows = at.searchsorted(np.take(used, wanted))
+        for estimates, slopes in ((raw, by_free), (standard, _product(by_row, by_free))):
+            variances = np.vecdot(_product(slopes, block), slopes)
+            estimates.errors[at] = np.sqrt(np.where(slopes.any(axis=1), variances, 0.0))
+            estimates.slopes[wanted[:, None], columns] = slopes[among_rows]
     standard.errors[standard.errors < _ROUNDING] = 0.0
     return raw, standard
+
+
+def _product(mostly_zero: Floats, other: Floats) -> Floats:
+    """A sparse matrix repays its making only if it is large."""
+    return (csr_array(mostly_zero) if len(mostly_zero) > 300 else mostly_zero) @ other

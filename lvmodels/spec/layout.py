@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -108,12 +109,13 @@ class Layout:
         flat = [matrices.flat() for matrices in groups]
         return np.array([flat[row.group][self.slots(row)[0]] for row in self.table])
 
-    def slopes(self, rows: Sequence[Parameter]) -> csr_array:
-        """Rows x free parameters: how each row moves with the free vector."""
-        terms = [row.slopes for row in rows]
-        places, weights = np.array([t for ts in terms for t in ts]).reshape(-1, 2).T
-        ends = np.cumsum([0, *map(len, terms)])
-        return csr_array((weights, places.astype(np.intp), ends), (len(rows), self.n_free))
+    def slopes(self, rows: Sequence[Parameter], columns: Ints) -> Floats:
+        """Rows x columns: how each row moves with these free parameters, which are all it has."""
+        slopes, at = np.zeros((len(rows), len(columns))), dict(zip(columns.tolist(), count()))
+        for i, row in enumerate(rows):
+            for place, weight in row.slopes:
+                slopes[i, at[place]] = weight
+        return slopes
 
     @cached_property
     def directions(self) -> list[Matrices]:

@@ -14,7 +14,7 @@ def written_out(table: Sequence[Parameter]) -> str:
     by_key: dict[Key, dict[int, Parameter]] = defaultdict(dict)
     for row in sorted(table, key=lambda row: row.op != "=~"):
         by_key[row.key][row.group] = row
-    shared = Counter(row.free for row in table)
+    shared = Counter(row.free for row in table if row.free >= 0)
     lines, constraints = [], list[str]()
     for k, ((lhs, op, rhs), by_group) in enumerate(by_key.items()):
         rows = [by_group.get(g, Parameter(lhs, op, rhs, g)) for g in range(n_groups)]

@@ -60,19 +60,17 @@ def test_stability_tests_do_not_depend_on_the_coding(parameters, bfi):
 
 def test_dif_tests_do_not_depend_on_the_coding(bfi):
     tests = [lv.Model(s, group="gender").fit(bfi).dif() for s in (MARKED, CENTRED)]
-    assert_frame_equal(*tests, rtol=0.01, atol=1e-4)
+    # Effects are one Newton step from the fit, which depends a little on the coordinates.
+    assert_frame_equal(*tests, rtol=2e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(("ordered", "estimator"), [(False, "ml"), (True, "wlsmv")])
 def test_a_constraint_is_tested_by_comparison(ordered, estimator, bfi):
-    free, bound = (
-        lv.Model(s, ordered=ordered).fit(bfi, estimator) for s in (EFFECTS, f"{MARKED}; b == 1.5*c")
-    )
-    test = lv.compare(free=free, bound=bound).iloc[-1]
-    ratio = free.parameters.iloc[-1]
-    wald = ((ratio["est"] - 1.5) / ratio["se"]) ** 2
+    syntaxes = f"{EFFECTS}; gap := b - 1.5*c", f"{MARKED}; b == 1.5*c"
+    free, bound = (lv.Model(s, ordered=ordered).fit(bfi, estimator) for s in syntaxes)
+    test, wald = lv.compare(free=free, bound=bound).iloc[-1], free.parameters["z"].iloc[-1] ** 2
     assert test["df_diff"] == 1
-    assert test["chisq_diff"] == pytest.approx(wald, rel=0.25, abs=0.05)
+    assert test["chisq_diff"] == pytest.approx(wald, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +151,7 @@ def test_constraints_and_definitions_are_saved(bfi, tmp_path):
 def test_a_file_keeps_its_model_when_its_syntax_has_changed_meaning(
     written, fitted_as, bfi, tmp_path
 ):
-    data = bfi.assign(A5=bfi["A5"].where(bfi["gender"] == 1))
+    data = bfi.assign(A5=bfi["A5"].where(bfi["gender"] == "male"))
     fit, path = lv.Model(fitted_as, group="gender").fit(data), tmp_path / "fit.lvm"
     fit.save(path)
     with ZipFile(path) as file:

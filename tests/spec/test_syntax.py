@@ -97,20 +97,20 @@ def test_what_is_not_understood_is_refused_by_its_cause(text, cause, bfi):
 
 
 def test_blocks_go_to_the_groups_that_they_name(bfi):
-    data = bfi.assign(sex=bfi["gender"].map({1: "men", 2: "women"}))
-    syntax = "group: women\nf =~ A2 + 2*A3 + A4\ngroup: men\nf =~ A2 + 0.5*A3 + A4"
-    table = lv.Model(syntax, group="sex", group_equal=[]).prepare(data).layout.table
+    syntax = "group: female\nf =~ A2 + 2*A3 + A4\ngroup: male\nf =~ A2 + 0.5*A3 + A4"
+    model = lv.Model(syntax, group="gender", reference="male", group_equal=[])
+    table = model.prepare(bfi).layout.table
     assert [row.value for row in table if row.name == "f=~A3"] == [0.5, 2]
     with pytest.raises(lv.ModelError, match="the groups are"):
-        lv.Model(syntax, group="gender", group_equal=[]).fit(data)
+        lv.Model(syntax, group="third", group_equal=[]).fit(bfi)
     with pytest.raises(lv.ModelError, match=r"group_equal=\[\]"):
-        lv.Model(syntax, group="sex")
+        lv.Model(syntax, group="gender")
 
 
 @pytest.mark.parametrize("in_syntax", ["NFC", "NFD"])
 @pytest.mark.parametrize("in_data", ["NFC", "NFD"])
 def test_names_in_any_script_and_normal_form_are_names(in_syntax, in_data, bfi, tmp_path):
-    names = {"A2": "ख़ुशी१", "A3": "ความสุข", "A4": "hài_lòng", "A5": "می\u200cخواهم"}
+    names = {"A2": "ख़ुशी१", "A3": "ความสุข", "A4": "hài_lòng", "A5": "بی\u200cشک"}
     data = bfi.rename(columns={k: unicodedata.normalize(in_data, v) for k, v in names.items()})
     items = [unicodedata.normalize(in_syntax, name) for name in names.values()]
     options = {"group": "gender", "ordered": items[2:3], "group_partial": items[2:3]}
