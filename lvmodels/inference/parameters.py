@@ -16,6 +16,7 @@ from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 from lvmodels.spec.structure import Structure
 
+_DENSE_ROWS = 300
 _Z_95 = special.ndtri(0.975)
 _ROUNDING = 1e-10  # a standardised error this small is that of a constant, such as a variance of 1
 
@@ -95,4 +96,4 @@ def _estimates(
 
 def _product(mostly_zero: Floats, other: Floats) -> Floats:
     """A sparse matrix repays its making only if it is large."""
-    return (csr_array(mostly_zero) if len(mostly_zero) > 300 else mostly_zero) @ other
+    return (csr_array(mostly_zero) if len(mostly_zero) > _DENSE_ROWS else mostly_zero) @ other

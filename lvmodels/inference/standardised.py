@@ -23,7 +23,7 @@ def standardised(
     left = np.array([place[row.lhs] for row in rows])
     right = np.array([place[row.rhs if row.op in ("=~", "~~") else row.lhs] for row in rows])
     ops = np.array([row.op for row in rows])
-    is_loading, is_location = ops == "=~", (ops == "|") | (ops == "~1")
+    is_loading, is_location = ops == "=~", (ops == "~1") | [row.is_threshold for row in rows]
     is_variance, is_covariance = (ops == "~~") & (left == right), (ops == "~~") & (left != right)
     link = np.append(layout.items.link_sd**2, np.ones(n - p))
 

@@ -127,7 +127,7 @@ def directions(calibration: Calibration) -> pd.Series:
             for word, sign in (("higher", 1), ("lower", -1))
             if (signs == sign).any()
         )
-        found[factor] = f"A higher score goes with {' and '.join(ways)}."
+        found[factor] = f"A higher score goes with {' and '.join(ways) or 'no item'}."
     return pd.Series(found, name="direction")
 
 

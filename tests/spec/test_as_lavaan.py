@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import lvmodels as lv
@@ -71,3 +72,16 @@ def test_standardized_errors_under_a_logit_link_are_the_delta_methods(bfi):
     variance = loadings["est"] ** 2 + residual
     assert_allclose(loadings["std"], loadings["est"] / np.sqrt(variance))
     assert_allclose(loadings["std_se"], loadings["se"] * residual / variance**1.5)
+
+
+def test_the_sparse_products_of_large_fits_give_the_same_table(bfi, monkeypatch):
+    dense = fitted(CASES["effects_groups"], bfi).parameters
+    monkeypatch.setattr("lvmodels.inference.parameters._DENSE_ROWS", 0)
+    assert_frame_equal(fitted(CASES["effects_groups"], bfi).parameters, dense)
+
+
+def test_guessing_is_the_same_on_any_scale():
+    lsat = lv.datasets.lsat7()
+    guessing = lv.threepl(list(lsat)).fit(lsat).parameters.query("op == '|' and rhs != 't1'")
+    assert len(guessing) == 5
+    assert_allclose(guessing[["std", "std_se"]], guessing[["est", "se"]])

@@ -5,6 +5,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -119,6 +120,15 @@ def test_priors_are_refused_where_constraints_set_a_parameter(bfi):
         lv.Model(EFFECTS).fit(bfi, priors={"loadings": (1, 1)})
     with pytest.raises(lv.ModelError, match="linear constraints"):
         lv.Model(EFFECTS).to_pymc(bfi)
+
+
+def test_a_posterior_defines_its_parameters_draw_by_draw(bfi):
+    fit = lv.Model(f"{MARKED}; twice := 2*a*ratio").fit(bfi)
+    draws = np.random.default_rng(1).multivariate_normal(fit.theta, fit.covariance, (2, 50))
+    table = lv.Posterior(fit.model, fit.problem, draws, fit.group_sizes, xr.DataTree()).parameters
+    ratios = draws[..., 0] / draws[..., 1]
+    expected = np.outer([1, 2], [ratios.mean(), ratios.std()])
+    assert_allclose(table.query("op == ':='")[["est", "sd"]], expected)
 
 
 def test_a_forest_scores_alike_under_either_coding(bfi):
