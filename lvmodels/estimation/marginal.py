@@ -234,7 +234,9 @@ class _GroupPart:
         """With many people per parameter, the contributions' spread will do, and is cheaper."""
         is_coarse, gradient = self.estimator.is_coarse, self.gradient
         enough = _COARSE_PEOPLE_PER_PARAMETER if is_coarse else _PEOPLE_PER_PARAMETER
-        if len(self.patterns.weights) < enough * len(self.columns):
+        # Under propagation Louis's identity covers only some parameters, and so misleads a search.
+        is_few = len(self.patterns.weights) < enough * len(self.columns)
+        if is_few and isinstance(self.integrator, Quadrature):
             return self._linear_information
         return self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
 

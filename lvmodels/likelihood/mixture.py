@@ -83,7 +83,7 @@ def fill_design(
 
 @finite_kernel
 def fast_exp(x: float) -> float:
-    """exp(x) for x <= 0 to 1e-13, in plain arithmetic, which vectorises where libm does not."""
+    """exp(x) for x up to 48 to 1e-13, in plain arithmetic, which vectorises where libm does not."""
     t = max(x, -48.0) / 128
     series = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880 + t / 3628800)))
     y = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * series)))))

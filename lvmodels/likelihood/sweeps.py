@@ -14,8 +14,9 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints, kernel
 from lvmodels.likelihood.mixture import fast_exp
 
-_LANES = 32
+_LANES = 56  # not a power of two, whose strides would collide in the cache
 _TOLERANCE = 1e-5  # of a sweep's largest change, in posterior SDs
+_MOST_DRIFT = 30.0  # of a log density from its anchor, whose smallest values are exp(-48)
 _UNDAMPED_SWEEPS, _MOST_SWEEPS = 12, 60
 
 
@@ -32,10 +33,11 @@ def propagate(
     by_mean = np.empty((n, n_sites))
     by_cov, site_cov = np.empty((n, n_sites, n_sites)), np.empty((n, n_sites, n_sites))
     joint, tilted = np.zeros((n_sites, n_nodes, _LANES)), np.empty((n_nodes, _LANES))
+    anchors, anchored = np.empty((n_sites, 3, _LANES)), np.empty((n_sites, n_nodes, _LANES))
     mean, cov = np.empty((rank, _LANES)), np.empty((rank, rank, _LANES))
     pull, precision = np.empty((n_sites, _LANES)), np.empty((n_sites, _LANES))
     narrowing, lever = np.empty((n_sites, _LANES)), np.empty((rank, _LANES))
-    marginal, moments = np.empty((2, _LANES)), np.empty((4, _LANES))
+    marginal, drift, moments = np.empty((2, _LANES)), np.empty((2, _LANES)), np.empty((3, _LANES))
     step, change, between = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
     spacing = nodes[1] - nodes[0]
     for first in range(0, n, _LANES):
@@ -50,15 +52,19 @@ def propagate(
         precision.fill(0.0)
         narrowing.fill(1.0)
         step.fill(1.0)
+        anchors.fill(1e9)
         for sweep in range(_MOST_SWEEPS):
             change.fill(0.0)
             for s in range(n_sites):
                 _project(directions[s], mean, cov, lever, marginal)
-                _tilt(joint[s], nodes, marginal, pull[s], precision[s], tilted, moments)
+                _anchor(
+                    joint[s], nodes, marginal, pull[s], precision[s], anchors[s], anchored[s], drift
+                )
+                _tilt(anchored[s], nodes, drift, tilted, moments)
                 for i in range(_LANES):
                     m, v = marginal[0, i], marginal[1, i]
-                    shift = step[i] * (moments[2, i] - m)
-                    growth = step[i] * (max(moments[3, i], 0.01 * spacing**2) - v)
+                    shift = step[i] * (moments[1, i] - m)
+                    growth = step[i] * (max(moments[2, i], 0.01 * spacing**2) - v)
                     change[i] = max(change[i], (shift**2 + growth**2 / v) / v)
                     pull[s, i] += (m + shift) / (v + growth) - m / v
                     precision[s, i] += 1 / (v + growth) - 1 / v
@@ -75,11 +81,14 @@ def propagate(
                 break
         for s in range(n_sites):
             _project(directions[s], mean, cov, lever, marginal)
-            _tilt(joint[s], nodes, marginal, pull[s], precision[s], tilted, moments)
+            _anchor(
+                joint[s], nodes, marginal, pull[s], precision[s], anchors[s], anchored[s], drift
+            )
+            _tilt(anchored[s], nodes, drift, tilted, moments)
             for i in range(count):
-                m, v, total = marginal[0, i], marginal[1, i], moments[1, i]
+                m, v, total = marginal[0, i], marginal[1, i], moments[0, i]
                 width = spacing * math.sqrt(narrowing[s, i] / (2 * math.pi * v))
-                loglik[first + i] += moments[0, i] + math.log(total * width)
+                loglik[first + i] += anchors[s, 2, i] + math.log(total * width)
                 loglik[first + i] += 0.5 * m * (pull[s, i] - m / v)
                 by_mean[first + i, s] = pull[s, i] - precision[s, i] * m
                 for q in range(n_nodes):
@@ -133,35 +142,68 @@ def _project(direction: Floats, mean: Floats, cov: Floats, lever: Floats, margin
 
 
 @kernel
-def _tilt(
-    joint: Floats, nodes: Floats, marginal: Floats, pull: Floats, precision: Floats, tilted: Floats,
-    moments: Floats,
+def _anchor(
+    joint: Floats, nodes: Floats, marginal: Floats, pull: Floats, precision: Floats, anchor: Floats,
+    anchored: Floats, drift: Floats,
 ) -> None:  # fmt: skip
-    """A site's density with its true likelihood in its normal term's place.
+    """Express a site's *tilted* density, which has the true likelihood in its normal term's place.
 
-    `moments` gets the log of the peak, the total relative to it, the mean and the variance.
+    It is `anchored`, times the exponential of `drift`'s coefficients of z and z^2. Only a large
+    drift renews `anchored`, and `anchor`: its own two coefficients, and the log of its peak.
     """
-    linear, square, peak = np.empty(_LANES), np.empty(_LANES), np.empty(_LANES)
-    total, first, second = np.zeros(_LANES), np.zeros(_LANES), np.zeros(_LANES)
+    reach, furthest = nodes[-1], 0.0
     for i in range(_LANES):
-        linear[i] = marginal[0, i] / marginal[1, i] - pull[i]
-        square[i], peak[i] = 0.5 * (precision[i] - 1 / marginal[1, i]), -1e300
+        drift[0, i] = marginal[0, i] / marginal[1, i] - pull[i] - anchor[0, i]
+        drift[1, i] = 0.5 * (precision[i] - 1 / marginal[1, i]) - anchor[1, i]
+        furthest = max(furthest, 2 * reach * abs(drift[0, i]) + reach**2 * abs(drift[1, i]))
+    if furthest < _MOST_DRIFT:
+        return
+    drift.fill(0.0)
+    for i in range(_LANES):
+        anchor[0, i] = marginal[0, i] / marginal[1, i] - pull[i]
+        anchor[1, i], anchor[2, i] = 0.5 * (precision[i] - 1 / marginal[1, i]), -1e300
     for q in range(len(nodes)):
         z = nodes[q]
         for i in range(_LANES):
-            exponent = joint[q, i] + z * (linear[i] + z * square[i])
-            tilted[q, i], peak[i] = exponent, exponent if exponent > peak[i] else peak[i]
+            exponent = anchored[q, i] = joint[q, i] + z * (anchor[0, i] + z * anchor[1, i])
+            anchor[2, i] = exponent if exponent > anchor[2, i] else anchor[2, i]
     for q in range(len(nodes)):
-        z = nodes[q]
         for i in range(_LANES):
-            density = fast_exp(tilted[q, i] - peak[i])
-            tilted[q, i] = density
-            total[i] += density
-            first[i] += density * z
-            second[i] += density * z * z
+            anchored[q, i] = fast_exp(anchored[q, i] - anchor[2, i])
+
+
+@kernel
+def _tilt(anchored: Floats, nodes: Floats, drift: Floats, tilted: Floats, moments: Floats) -> None:
+    """The tilted density at the nodes, and its total, mean and variance.
+
+    On equally spaced nodes, the drift's exponential needs only two products for each.
+    """
+    start, spacing = nodes[0], nodes[1] - nodes[0]
+    sums, factors = np.zeros((3, _LANES)), np.empty((3, _LANES))
     for i in range(_LANES):
-        moments[0, i], moments[1, i], moments[2, i] = peak[i], total[i], first[i] / total[i]
-        moments[3, i] = second[i] / total[i] - (first[i] / total[i]) ** 2
+        linear, square = drift[0, i], drift[1, i]
+        factors[0, i] = fast_exp(start * (linear + start * square))
+        factors[1, i] = fast_exp(spacing * (linear + (2 * start + spacing) * square))
+        factors[2, i] = fast_exp(2 * spacing**2 * square)
+    for q in range(0, len(nodes), 4):  # four nodes a pass, as the passes cost more than the sums
+        for i in range(_LANES):
+            factor, ratio, total, first, second = factors[0, i], factors[1, i], 0.0, 0.0, 0.0
+            for k in range(4):
+                z, density = nodes[q + k], anchored[q + k, i] * factor
+                tilted[q + k, i], factor, ratio = density, factor * ratio, ratio * factors[2, i]
+                total, first, second = (
+                    total + density,
+                    first + density * z,
+                    second + density * z * z,
+                )
+            factors[0, i], factors[1, i] = factor, ratio
+            sums[0, i] += total
+            sums[1, i] += first
+            sums[2, i] += second
+    for i in range(_LANES):
+        mean = sums[1, i] / sums[0, i]
+        moments[0, i], moments[1, i] = sums[0, i], mean
+        moments[2, i] = sums[2, i] / sums[0, i] - mean**2
 
 
 @kernel
