@@ -149,8 +149,9 @@ class Estimator(ABC):
         """Sharpen any approximation that is too coarse at this point; say whether one was."""
         return False
 
-    def verify(self, point: Point) -> None:  # noqa: B027
-        """Raise a `FitError` if an approximation that cannot be sharpened is too coarse here."""
+    def polish(self, point: Point) -> bool:
+        """The same, once, for costly sharpening that only reported estimates need."""
+        return False
 
     @property
     def resolution(self) -> float:

@@ -8,8 +8,7 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
-from lvmodels.errors import FitError
-from lvmodels.estimation import margins
+from lvmodels.estimation import margins, propagation_error
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.defects import RUNAWAY_SLOPE
 from lvmodels.likelihood import choice
@@ -18,7 +17,7 @@ from lvmodels.likelihood.grid import Grid, finer
 from lvmodels.likelihood.integrator import Integrator
 from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.posterior import marginal_loglik
-from lvmodels.likelihood.propagation import Propagation, SiteIntegral
+from lvmodels.likelihood.propagation import Propagation
 from lvmodels.likelihood.quadrature import Quadrature
 from lvmodels.likelihood.shared import SharedLikelihood
 from lvmodels.spec.layout import Layout
@@ -28,9 +27,6 @@ _PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
 _COARSE_REACH, _COARSE_NODES = 0.75, 0.58  # shares of the usual radius and nodes per dimension
 _FEWEST_NODES = 0.8  # the share of the needed nodes below which propagation may not settle
 _PROPAGATION_RESOLUTION = 1e-6  # of the log-likelihood, which its sweeps' tolerance blurs
-# Mean errors of a person's log-likelihood: where a grid is worth its time, and where propagation's
-# bias reaches a fifth of a standard error.
-_NOTICEABLE_ERROR, _MOST_ERROR = 0.003, 0.02
 _DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
 
 
@@ -42,6 +38,7 @@ class _Patterns:
     weights: Floats
     places: Ints | slice
     grid: Grid | None = None
+    correction: propagation_error.Correction | None = None
 
 
 class MarginalML(Estimator):
@@ -53,7 +50,7 @@ class MarginalML(Estimator):
         super().__init__(layout, responses)
         values, group, weights = responses.padded(_uninformed_categories(layout, responses))
         self.integrator = _integrator(layout, responses, choice.MOST_ON_SEARCHED_GRID)
-        self.is_coarse = False
+        self.layout, self.is_coarse = layout, False
         self.patterns: dict[int, _Patterns] = {}
         for g in responses.group_rows:
             rows = slice(None) if layout.n_groups == 1 else group == g
@@ -91,26 +88,30 @@ class MarginalML(Estimator):
 
     def refine(self, point: Point) -> bool:
         assert isinstance(point, MarginalPoint)
-        exact = _integrator(point.layout, self.responses, choice.MOST_ON_GRID)
-        may_switch = type(exact) is not type(self.integrator) and not self.is_coarse
-        if may_switch and point.error > _NOTICEABLE_ERROR and point.is_possible_for(exact):
-            self.integrator = exact
-            for patterns in self.patterns.values():
-                patterns.grid = None
-            return True
         for g, part in point.parts.items():
             self.patterns[g].grid = finer(part.likelihood.grid, self._needed_grid(part.form))
         return any(self.patterns[g].grid != p.likelihood.grid for g, p in point.parts.items())
 
-    def verify(self, point: Point) -> None:
-        assert isinstance(point, MarginalPoint)
-        if not self.is_coarse and point.error > _MOST_ERROR:
-            raise FitError(
-                "Marginal ML cannot integrate this model's factors accurately enough (by "
-                f"{point.error:.2g} a person), as when steep items with one-sided answers load on "
-                "closely related factors. Use estimator='wlsmv' with graded probit items, or fit "
-                f"up to {choice.MOST_ON_GRID} factors with independent residuals at a time."
+    def polish(self, point: Point) -> bool:
+        parts, n = _parts(point).values(), len(self.responses)
+        if not isinstance(self.integrator, Propagation):
+            return False
+        sizes = (p.patterns.weights @ abs(propagation_error.errors(p.likelihood)) for p in parts)
+        if not propagation_error.is_noticeable(mean_error := sum(sizes) / n, n):
+            return False
+        exact = _integrator(point.layout, self.responses, choice.MOST_ON_GRID)
+        if isinstance(exact, Quadrature) and all(exact.grid(exact.form(p.matrices)) for p in parts):
+            self.integrator = exact
+            for part in parts:
+                part.patterns.grid = None
+            return True
+        propagation_error.require_correctable(mean_error)
+        for part in parts:
+            theta = point.theta[part.columns]
+            part.patterns.correction = propagation_error.correction(
+                part.likelihood, theta, part.nearby
             )
+        return True
 
     def loglik(self, point: Point) -> float:
         total, responses = 0.0, self.responses
@@ -164,22 +165,6 @@ class MarginalPoint(Point):
         slopes = (part.form.slopes for part in self.parts.values())
         return any((np.vecdot(by_item, by_item) > limit).any() for by_item in slopes)
 
-    @cached_property
-    def error(self) -> float:
-        """About how far a person's log-likelihood is from the exact integral, on average."""
-        total = 0.0
-        for likelihood in (part.likelihood for part in self.parts.values()):
-            if isinstance(likelihood.integrator, Propagation):
-                for people, _, integral in likelihood.blocks():
-                    assert isinstance(integral, SiteIntegral)
-                    errors = np.abs(integral.error(likelihood.grid))
-                    total += float(likelihood.weights[people] @ errors)
-        return total / len(self.responses)
-
-    def is_possible_for(self, integrator: Integrator) -> bool:
-        """Whether another integrator finds a distribution at these parameters."""
-        return all(integrator.grid(integrator.form(p.matrices)) for p in self.parts.values())
-
     def search_information(self) -> Floats:
         return self.total({g: part.search_information() for g, part in self.parts.items()})
 
@@ -207,28 +192,39 @@ class _GroupPart:
         if grid := estimator.grid(group, self.form):
             self.likelihood = self._likelihood(self.form, grid)
             self.value = self.likelihood.value
+        self.correction = self.patterns.correction if layout is estimator.layout else None
+        if self.correction:
+            moved = theta[self.columns] - self.correction.theta
+            self.value += float(self.patterns.weights @ self.correction.gradients @ moved)
 
     @property
     def gradient(self) -> Floats:
-        return self.moves @ self.likelihood.gradient
+        gradient = self.moves @ self.likelihood.gradient
+        if self.correction:
+            return gradient + self.patterns.weights @ self.correction.gradients
+        return gradient
+
+    def nearby(self, parameter: int) -> tuple[SharedLikelihood, float]:
+        """The likelihood a small step along one of the group's parameters, and that step."""
+        matrices, step = self._stepped(parameter)
+        return self._likelihood(self.integrator.form(matrices), self.likelihood.grid), step
 
     def widened(self, layout: Layout) -> _GroupPart:
         """A part for contributions to more parameters; the table and posteriors do not change."""
         wide = copy(self)
         wide._linearise(layout)
+        wide.correction = None
         vars(wide).pop("contributions", None)
         return wide
 
     @cached_property
     def contributions(self) -> Floats:
-        return self.likelihood.contributions(self.moves)
+        gradients = self.likelihood.contributions(self.moves)
+        return gradients + self.correction.gradients if self.correction else gradients
 
     @cached_property
     def outer_product(self) -> Floats:
-        weights, weighted = self.patterns.weights, self.contributions
-        if (weights != 1).any():
-            weighted = weighted * np.sqrt(weights)[:, None]
-        return weighted.T @ weighted
+        return self._summed_products(self.contributions)
 
     def search_information(self) -> Floats:
         """With many people per parameter, the contributions' spread will do, and is cheaper."""
@@ -269,19 +265,31 @@ class _GroupPart:
         patterns = self.patterns
         return SharedLikelihood(self.integrator, form, grid, patterns.design, patterns.weights)
 
+    def _summed_products(self, gradients: Floats) -> Floats:
+        weights = self.patterns.weights
+        weighted = gradients * np.sqrt(weights)[:, None] if (weights != 1).any() else gradients
+        return weighted.T @ weighted
+
+    def _stepped(self, parameter: int) -> tuple[Matrices, float]:
+        step = _DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-300)
+        moved = zip(self.matrices, self.directions, strict=True)
+        return Matrices(*(matrix + step * along[parameter] for matrix, along in moved)), step
+
     @cached_property
     def _linear_information(self) -> Floats:
-        return self.outer_product - self.likelihood.louis_correction(self.moves)
+        outer_product = self.outer_product
+        if self.correction:
+            outer_product = self._summed_products(self.contributions - self.correction.gradients)
+        return outer_product - self.likelihood.louis_correction(self.moves)
 
     def _mended_by_differences(self, information: Floats) -> Floats:
         """Louis's identity holds the sites fixed, so difference the gradient where they move."""
         assert isinstance(self.integrator, Propagation)
         moving = np.flatnonzero(self.integrator.moves_sites(self.directions))
-        gradient, differences = self.gradient, np.empty((len(moving), len(information)))
+        gradient = self.moves @ self.likelihood.gradient
+        differences = np.empty((len(moving), len(information)))
         for row, at in zip(differences, moving, strict=True):
-            step = _DIFFERENCE / max(np.abs(self.moves[at]).max(), 1e-300)
-            moved = zip(self.matrices, self.directions, strict=True)
-            matrices = Matrices(*(matrix + step * direction[at] for matrix, direction in moved))
+            matrices, step = self._stepped(at)
             form, moves = self.integrator.linearised(matrices, self.directions)
             nearby = self._likelihood(form, self.likelihood.grid)
             row[:] = (gradient - moves @ nearby.gradient) / step

@@ -22,6 +22,8 @@ from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
+_FINAL = 1e-8  # the tolerance of a fit that is reported
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -67,7 +69,7 @@ def solve(
     estimator: str,
     penalty: Penalty | None = None,
     start: Floats | None = None,
-    tolerance: float = 1e-8,
+    tolerance: float = _FINAL,
     most_steps: int = 300,
 ) -> Solution:
     """Fit to people who are all usable, until a step would gain less than `tolerance`."""
@@ -86,8 +88,8 @@ def solve(
             if any(row.op == "~~" for row in layout.unit_anchors.values()):
                 theta = oriented(layout, point.theta)
                 point = point if theta is point.theta else method.at(layout, theta)
-            if converged:
-                method.verify(point)
+            if converged and tolerance <= _FINAL and method.polish(point):
+                point, converged = search(method.at(layout, point.theta))
     except np.linalg.LinAlgError as error:
         raise FitError(f"The sample is too degenerate for this model ({error}).") from error
     return Solution(method, point, converged, penalty)
@@ -103,10 +105,7 @@ def revisit(
 ) -> Solution:
     """The solution at given parameter values, such as saved ones, without searching."""
     method = _estimator_class(estimator, layout)(layout, responses)
-    point = method.at(layout, theta)
-    if np.isfinite(point.value) and method.refine(point):
-        point = method.at(layout, theta)
-    return Solution(method, point, True, with_family_priors(layout, penalty))
+    return Solution(method, method.at(layout, theta), True, with_family_priors(layout, penalty))
 
 
 def unidentified(solution: Solution) -> list[int]:
