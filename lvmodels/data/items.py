@@ -52,6 +52,11 @@ class Items:
         return all(self.n_categories)
 
     @cached_property
+    def all_log_concave(self) -> bool:
+        """Whether a person's likelihood is sure to have no second maximum."""
+        return all(family.is_log_concave for family in self.families)
+
+    @cached_property
     def n_cuts(self) -> int:
         """The width of the threshold matrix."""
         return max(k - 1 if k else 2 for k in self.n_categories)

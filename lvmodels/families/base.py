@@ -27,6 +27,8 @@ class Family(ABC):
     is_ordinal = True
     #: Whether the answer is a latent response cut at increasing thresholds.
     is_cumulative = False
+    #: Whether `logp` is concave in the predictor. If not, scoring looks for further maxima.
+    is_log_concave = False
     most_categories = limits.CATEGORIES
     #: Each extra parameter's name, and the mean and SD of its default normal prior.
     extras: Mapping[str, tuple[float, float]] = {}

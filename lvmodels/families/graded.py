@@ -19,7 +19,7 @@ _MOST_COMMUNALITY = 0.9
 class Graded(Family):
     """P(answer above category k) = link(predictor - threshold k)."""
 
-    is_cumulative = True
+    is_cumulative = is_log_concave = True
     n_read = 2
 
     def __init__(self, link: str, most_categories: int = limits.CATEGORIES) -> None:

@@ -21,7 +21,7 @@ class Normal(Family):
     title = "normal"
     link = "probit"
     is_ordinal = False
-    is_cumulative = True
+    is_cumulative = is_log_concave = True
     n_read = 2
 
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:

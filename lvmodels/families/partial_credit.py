@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 
 from lvmodels.arrays import Floats
 from lvmodels.families.base import Family, category_moments
@@ -14,13 +13,15 @@ class PartialCredit(Family):
     """The log odds of category k against k - 1 are predictor - threshold k, in any order."""
 
     title = "generalized partial credit"
+    is_log_concave = True
 
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
-        steps = predictor - parameters[0]
-        log_odds = steps.cumsum()  # of each further category against the first
-        peak = disconnected_grad(pt.maximum(log_odds.max(), 0.0))
+        steps, below = predictor - parameters[0], pt.arange(parameters[0].shape[0])
+        # Of each further category against the first. `cumsum` would compile for many seconds.
+        log_odds = steps @ (below[:, None] <= below).astype(steps.dtype)
+        peak = (steps * (steps > 0)).sum()  # the largest of them, if the thresholds are in order
         log_total = peak + pt.log(pt.exp(-peak) + pt.exp(log_odds - peak).sum())
-        return (steps * (pt.arange(steps.shape[0]) < answer)).sum() - log_total
+        return (steps * (below < answer)).sum() - log_total
 
     def most_information(self, n_categories: int) -> float:
         return (n_categories**2 - 1) / 8  # the variance of answers that lean to both ends

@@ -13,7 +13,7 @@ from lvmodels.errors import ModelError, require_choice
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.likelihood.posterior import marginal_loglik
 from lvmodels.scoring.priors import NAMED_PRIORS, Normal, Prior, common_prior, pooled
-from lvmodels.scoring.scores import METHODS, score
+from lvmodels.scoring.scores import METHODS, WITHOUT_PRIOR, score
 from lvmodels.spec.matrices import Matrices
 
 
@@ -55,7 +55,8 @@ class Calibration:
     ) -> pd.DataFrame:
         """Each row's score and standard error on each factor; see `Fit.scores`."""
         shared = self.shared_prior(prior, within_group)
-        values, group = self.encode(data, own_priors=shared is None and method in ("eap", "map"))
+        prior_counts = method not in WITHOUT_PRIOR or self.groups[0].paths.any()
+        values, group = self.encode(data, own_priors=shared is None and prior_counts)
         scores, errors = self.score_values(values, group, method, shared)
         return score_frame(self.factors, scores, errors, data.index)
 
@@ -100,6 +101,8 @@ class Calibration:
         """Scores and standard errors of encoded answers, as people x factors arrays."""
         require_choice("method", method, METHODS)
         scores, errors = (np.empty((len(values), len(self.factors))) for _ in range(2))
+        if method in WITHOUT_PRIOR and shared is not None:
+            shared = self.population  # for the first-order factors' spread about a second-order one
         sizes = np.bincount(group)
         for g in np.flatnonzero(sizes).tolist():
             rows = slice(None) if sizes[g] == len(group) else group == g
@@ -126,4 +129,4 @@ def reliability(scores: pd.Series, errors: pd.Series, method: str) -> float:
     if not spread > 0:
         return np.nan
     # A prior shrinks scores, so their variance is the true part; without one it includes error.
-    return float(spread / (spread + error) if method in ("eap", "map") else 1 - error / spread)
+    return float(1 - error / spread if method in WITHOUT_PRIOR else spread / (spread + error))

@@ -13,9 +13,12 @@ from lvmodels.scoring.linear import linear_scores, numeric_evidence
 from lvmodels.scoring.mode_starts import start_of_modes
 from lvmodels.scoring.priors import Normal
 from lvmodels.scoring.residuals import made_possible
+from lvmodels.scoring.rival_modes import move_to_highest
+from lvmodels.scoring.shared_errors import SharedErrors, shared_form
 from lvmodels.spec.matrices import Matrices
 
-METHODS = ("eap", "map", "ml", "wle")
+WITHOUT_PRIOR = ("ml", "wle")
+METHODS = ("eap", "map", *WITHOUT_PRIOR)
 _CELLS_AT_ONCE = 2**15
 _NO_INFORMATION = 1e4  # an error variance, in prior variances, that means "not determined"
 
@@ -26,14 +29,14 @@ def score(
     """People x factors: scores and standard errors. Rows without an answer get NaN."""
     values, places = distinct_patterns(items, values)
     try:
-        if not items.any_ordinal:
-            scores, variances = linear_scores(m, *prior, values, method in ("eap", "map"))
+        if method in WITHOUT_PRIOR:
+            scores, variances = _scores_without_prior(items, m, prior, values, method)
+        elif not items.any_ordinal:
+            scores, variances = linear_scores(m, *prior, values, use_prior=True)
         elif method == "eap":
             scores, variances = _posterior_means(items, m, prior, values)
-        elif method == "map":
-            scores, variances = _modes(items, m, prior, values, method)
         else:
-            scores, variances = _scores_without_prior(items, m, prior, values, method)
+            scores, variances = _modes(items, m, prior, values, method)
     except np.linalg.LinAlgError:
         raise FitError(
             "These estimates are inadmissible (a negative variance or an impossible correlation), "
@@ -49,9 +52,46 @@ def score(
 def _scores_without_prior(
     items: Items, m: Matrices, prior: Normal, values: Floats, method: str
 ) -> tuple[Floats, Floats]:
-    """ML or WLE scores and their variances. The prior only gives the search an origin and units."""
+    """ML or WLE scores and their variances.
+
+    A second-order factor has a likelihood of its own, in which the first-order factors vary about
+    their regression on it. Of the prior, only that regression counts.
+    """
+    scores, variances = _likelihood_modes(items, m, prior, values, method)
+    if (is_higher := m.paths.any(axis=0)).any():
+        outer, (reduced, disturbances) = ~m.paths.any(axis=1), _without_explained_factors(m, prior)
+        on_outer = Normal(prior.mean[outer], prior.cov[np.ix_(outer, outer)])
+        higher = _likelihood_modes(items, reduced, on_outer, values, method, disturbances)
+        scores[:, is_higher], variances[:, is_higher] = (p[:, is_higher[outer]] for p in higher)
+    return scores, variances
+
+
+def _without_explained_factors(m: Matrices, prior: Normal) -> tuple[Matrices, Floats]:
+    """The items' regression on the other factors, and what disturbances add to their covariance."""
+    cov, outer = made_possible(prior.cov), ~m.paths.any(axis=1)
+    regression = np.diag(1.0 * outer)
+    for f in np.flatnonzero(~outer):
+        above = m.paths[f] != 0
+        regression[f, above] = np.linalg.lstsq(cov[np.ix_(above, above)], cov[above, f])[0]
+    on_disturbances = m.loadings @ (np.eye(len(cov)) - regression)
+    reduced = m._replace(
+        loadings=m.loadings @ regression[:, outer],
+        intercepts=m.intercepts + on_disturbances @ prior.mean,
+    )
+    return reduced, on_disturbances @ cov @ on_disturbances.T
+
+
+def _likelihood_modes(
+    items: Items, m: Matrices, prior: Normal, values: Floats, method: str,
+    disturbances: Floats | None = None,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """The prior only gives the search an origin and units."""
+    if not items.any_ordinal:
+        if disturbances is not None:
+            m = m._replace(residual_cov=m.residual_cov + disturbances)
+        return linear_scores(m, *prior, values, use_prior=False)
     units = Normal(prior.mean, np.diag(prior.cov.diagonal()))
-    scores, variances = _modes(items, m, units, values, method)
+    scores, variances = _modes(items, m, units, values, method, disturbances)
     endless = variances > _NO_INFORMATION * prior.cov.diagonal()
     scores[endless] = np.copysign(np.inf, scores - prior.mean)[endless]
     variances[endless] = np.inf
@@ -75,19 +115,26 @@ def _posterior_means(
 
 
 def _modes(
-    items: Items, m: Matrices, prior: Normal, values: Floats, method: str
-) -> tuple[Floats, Floats]:
+    items: Items, m: Matrices, prior: Normal, values: Floats, method: str,
+    disturbances: Floats | None = None,
+) -> tuple[Floats, Floats]:  # fmt: skip
     """Scores and their variances, by way of x, where the factors are `prior.mean + root @ x`."""
     if (m.residual_var < 0).any():
         raise np.linalg.LinAlgError
     root, uninformed = np.hsplit(np.linalg.cholesky(made_possible(prior.cov)), [n_informed(m)])
     form = ordinal_form(items, m, prior.mean, root)
+    sharing = shared_form(items, m, prior.mean, root, disturbances)
+    linear = ~items.ordinal & ~sharing[1].any(axis=1) if sharing else ~items.ordinal
     x = start_of_modes(items, form, values, method)
     x_cov = np.empty((*x.shape, x.shape[1]))
     size = max(_CELLS_AT_ONCE // len(items.names), 1)
     for start in range(0, len(values), size):
         rows = slice(start, start + size)
-        numeric = numeric_evidence(m, prior.mean, root, values[rows], ~items.ordinal)
-        x[rows], x_cov[rows] = Evidence(items, form, values[rows], numeric).mode(method, x[rows])
+        numeric = numeric_evidence(m, prior.mean, root, values[rows], linear)
+        shared = SharedErrors(items, *sharing, values[rows]) if sharing else None
+        evidence = Evidence(items, form, values[rows], numeric, shared)
+        x[rows], x_cov[rows] = evidence.mode(method, x[rows])
+        if method != "wle" and not items.all_log_concave:
+            move_to_highest(evidence, method, root, x[rows], x_cov[rows])
     variances = np.tensordot(x_cov, np.einsum("fr,fs->rsf", root, root), 2)
     return prior.mean + x @ root.T, variances + (uninformed**2).sum(axis=1)
