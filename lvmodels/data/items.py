@@ -121,6 +121,13 @@ class Items:
             places[first : first + len(block), : block.shape[1]] = block
         return places
 
+    @cached_property
+    def n_read(self) -> dict[str, int]:
+        """By family, how many parameters the widest of its table rows reads."""
+        counts = np.array(self.n_categories)
+        widest = {name: int(counts[members].max()) for name, members in self.members.items()}
+        return {name: FAMILIES[name].reads(count).shape[1] for name, count in widest.items()}
+
     def row_locals(self, n_dimensions: int) -> Ints:
         """Each table row's slopes and parameters, as places in all slopes followed by the pool."""
         if n_dimensions not in self._row_locals:

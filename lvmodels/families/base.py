@@ -32,12 +32,16 @@ class Family(ABC):
     most_categories = limits.CATEGORIES
     #: Each extra parameter's name, and the mean and SD of its default normal prior.
     extras: Mapping[str, tuple[float, float]] = {}
-    #: How many parameters `logp` takes; None if it takes them all as one vector.
+    #: How many scalar parameters `logp` takes; None if that depends on the items (`Items.n_read`).
     n_read: int | None = None
 
     @abstractmethod
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
-        """One answer's log-probability, as a PyTensor graph of scalars."""
+        """One answer's log-probability, as a PyTensor graph of scalars.
+
+        It gets the parameters that `reads` selects. If the family's other items read more, the rest
+        are thresholds too high to be reached.
+        """
 
     @abstractmethod
     def most_information(self, n_categories: int) -> float:
@@ -52,7 +56,7 @@ class Family(ABC):
         """
 
     def reads(self, n_categories: int) -> Ints:
-        """Rows x `n_read`: which of the item's parameters `logp` gets for each answer."""
+        """A line per table row: which of the item's parameters `logp` gets; by default all."""
         n_parameters = n_categories - 1 + len(self.extras)
         return np.tile(np.arange(n_parameters), (n_categories, 1))
 

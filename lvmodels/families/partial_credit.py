@@ -16,12 +16,12 @@ class PartialCredit(Family):
     is_log_concave = True
 
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
-        steps, below = predictor - parameters[0], pt.arange(parameters[0].shape[0])
-        # Of each further category against the first. `cumsum` would compile for many seconds.
-        log_odds = steps @ (below[:, None] <= below).astype(steps.dtype)
-        peak = (steps * (steps > 0)).sum()  # the largest of them, if the thresholds are in order
-        log_total = peak + pt.log(pt.exp(-peak) + pt.exp(log_odds - peak).sum())
-        return (steps * (below < answer)).sum() - log_total
+        # The sum of all categories' odds is 1 + odds 1 (1 + odds 2 (1 + ...)), from the inside.
+        log_odds = log_total = 0.0
+        for k, threshold in reversed(list(enumerate(parameters))):
+            log_odds += pt.switch(k < answer, predictor - threshold, 0.0)
+            log_total = pt.softplus(predictor - threshold + log_total)
+        return log_odds - log_total
 
     def most_information(self, n_categories: int) -> float:
         return (n_categories**2 - 1) / 8  # the variance of answers that lean to both ends

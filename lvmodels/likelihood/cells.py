@@ -80,8 +80,8 @@ class Cells:
     def _logp_only(self) -> Floats:
         logp = np.empty(self._arguments.shape[1])
         for family, cells in self._by_family():
-            inputs = _as_inputs(family, self._arguments[:, cells])
-            (logp[cells],) = _compiled(family, derivatives=False)(*inputs)
+            n_read, inputs = self._inputs(family, cells)
+            (logp[cells],) = _compiled(family, n_read, derivatives=False)(*inputs)
         return logp.reshape(self.shape)
 
     def _derivatives(self, argument: int) -> Floats:
@@ -91,15 +91,17 @@ class Cells:
         direction = np.zeros(n_varying)
         direction[argument] = 1.0
         for family, cells in self._by_family():
-            inputs = _as_inputs(family, self._arguments[:, cells])
-            stacked[0, cells], *parts = _compiled(family, derivatives=True)(*inputs, direction)
-            half = len(parts) // 2
-            for at, part in enumerate(parts):
-                first = 1 + at // half * n_varying + at % half
-                stacked[first if part.ndim == 1 else slice(first, first + n_varying - 1), cells] = (
-                    part.T
-                )
+            n_read, inputs = self._inputs(family, cells)
+            outputs = _compiled(family, n_read, derivatives=True)(*inputs, direction)
+            places = *range(2 + n_read), *range(1 + n_varying, 2 + n_varying + n_read)
+            for place, output in zip(places, outputs, strict=True):
+                stacked[place, cells] = output
         return stacked.reshape(len(stacked), *self.shape)
+
+    def _inputs(self, family: str, cells: Any) -> tuple[int, Floats]:
+        """How many parameters a family takes, and its cells' answers, predictors and those."""
+        n_read = self.items.n_read[family]
+        return n_read, np.ascontiguousarray(self._arguments[: 2 + n_read, cells])
 
     def _by_family(self) -> Iterator[tuple[str, Any]]:
         members = self.items.members
@@ -120,29 +122,17 @@ def information_and_skew(table: Cells) -> tuple[Floats, Floats]:
     return information + ~items.ordinal[:, None], skew
 
 
-def _as_inputs(family: str, arguments: Floats) -> list[Floats]:
-    """The answers, predictors and parameters, as the family's compiled function takes them."""
-    n_read = FAMILIES[family].n_read
-    inputs = arguments[: 2 + n_read] if n_read else (*arguments[:2], arguments[2:].T)
-    return [np.ascontiguousarray(part) for part in inputs]
-
-
 @cache
 @in_float64()
-def _compiled(family: str, derivatives: bool) -> Callable[..., Any]:
+def _compiled(family: str, n_read: int, derivatives: bool) -> Callable[..., Any]:
     """A family's graph for any number of cells, with its gradient and Hessian along a direction."""
-    n_read = FAMILIES[family].n_read
-    answer, predictor, direction = pt.dscalar(), pt.dscalar(), pt.dvector()
-    parameters = [pt.dscalar() for _ in range(n_read)] if n_read else [pt.dvector()]
-    varying = [predictor, *parameters]
+    answer, direction = pt.dscalar(), pt.dvector()
+    predictor, *parameters = varying = [pt.dscalar() for _ in range(1 + n_read)]
     outputs = [FAMILIES[family].logp(predictor, answer, *parameters)]
     if derivatives:
         gradient = pt.grad(outputs[0], varying)
-        along = [
-            direction[k] if part.ndim == 0 else direction[k:] for k, part in enumerate(varying)
-        ]
-        moved = sum((part * step).sum() for part, step in zip(gradient, along, strict=True))
+        moved = sum(part * direction[k] for k, part in enumerate(gradient))
         outputs += gradient + pt.grad(moved, varying)
-    batched = {one: pt.tensor(shape=(None,) * (one.ndim + 1)) for one in (answer, *varying)}
+    batched = {one: pt.dvector() for one in (answer, *varying)}
     inputs = [*batched.values(), *[direction] * derivatives]
     return compile_graph(inputs, vectorize_graph(outputs, batched))
