@@ -127,5 +127,5 @@ def _unasked(n_outer: Ints, n_at_end: Ints, n_given: Ints) -> float:
         (np.count_nonzero((n == n_given) & (n >= 3)), np.count_nonzero((n > 0) & (n < n_given)))
         for n in (n_outer, n_at_end)
     )
-    if_real = min(0.3 + 2 * end_whole / max(end_whole + end_partly, 1), 0.9)
+    if_real = min(0.3 + 2 * int(end_whole) / max(int(end_whole + end_partly), 1), 0.9)
     return max(whole * math.log(0.9 / if_real) + partly * math.log(0.1 / (1 - if_real)), 0.0)

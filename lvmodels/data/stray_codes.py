@@ -21,8 +21,8 @@ from lvmodels.data.tally import MOST_SCALE_POINTS, Tally
 from lvmodels.errors import DataError
 
 # What surveys conventionally use for "don't know", "refused" and "not asked".
-_LONG_CODES = (66, 77, 88, 95, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999)
-_LONG_CODES += (7777, 8888, 9997, 9998, 9999, 77777, 88888, 99999)
+_LONG_CODES = [66, 77, 88, 95, 96, 97, 98, 99, 666, 777, 888, 996, 997, 998, 999]
+_LONG_CODES += [7777, 8888, 9997, 9998, 9999, 77777, 88888, 99999]
 _CODES = frozenset(sign * code for sign in (1, -1) for code in (7, 8, 9, *_LONG_CODES))
 _MOST_CODES = 6
 _DECISIVE = 10.0

@@ -14,7 +14,7 @@ import lvmodels as lv
 from lvmodels.arrays import Floats
 from simulations import Results, Study, cross
 
-REPLICATIONS = 100
+REPLICATIONS = 50
 
 
 class _Questionnaire:

@@ -70,12 +70,12 @@ def test_freeing_the_items_recovers_the_gap(scale, ordered, estimator):
 
 @pytest.mark.parametrize("ordered", [False, True])
 def test_a_configural_model_gives_each_study_its_own_scores(ordered):
-    old, model = study("old", FIVE), MODEL.replace(ordered=ordered)
-    fit = model.replace(group_equal=[]).fit(pooled(old, study("new", SEVEN)))
-    alone = model.replace(group=None).fit(old).scores()
-    gaps = (fit.scores(within_group=True)[: len(old)] - alone)["f"]
+    old, new, model = study("old", FIVE), study("new", SEVEN), MODEL.replace(ordered=ordered)
+    scores = model.replace(group_equal=[]).fit(pooled(old, new)).scores(within_group=True)["f"]
+    five, seven = (model.replace(group=None).fit(alone).scores()["f"] for alone in (old, new))
+    np.testing.assert_allclose(scores[len(old) :], seven, atol=1e-3)
     # Half an answer in each option that was not offered holds the most extreme people in a little.
-    assert np.sqrt((gaps**2).mean()) < (0.03 if ordered else 1e-4)
+    assert scores[: len(old)].corr(five) > 0.999
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -62,6 +62,7 @@ def test_scores_agree_with_lavaan(case_id):
     case, fit = fitted(case_id)
     theirs = case["expected"]["scores"]
     methods = {"regression": "eap", "bartlett": "ml", "ebm": "map"}
+    assert methods.keys() & theirs.keys()
     for name in methods.keys() & theirs.keys():
         ours = fit.scores(method=methods[name], prior="group").loc[
             theirs["rows"], theirs["factors"]

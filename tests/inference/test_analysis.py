@@ -164,6 +164,7 @@ def test_a_scaled_difference_test_does_not_depend_on_an_items_unit():
         lv.invariance(model, data.assign(d=data["d"] * unit), weights="w").table["chisq_diff"]
         for unit in (1, 1e4)
     )
+    assert (plain[1:] > 0).all()
     assert_allclose(stretched, plain, rtol=1e-3)
 
 

@@ -38,7 +38,9 @@ def spread_within_patterns(data, scores):
 @pytest.mark.parametrize("method", ["eap", "map"])
 def test_under_a_common_prior_equal_answers_get_equal_scores(prior, method):
     data, fit = studies()
-    assert spread_within_patterns(data, fit.scores(None, method, prior)).max() < 1e-12
+    scores = fit.scores(None, method, prior)
+    assert spread_within_patterns(data, scores).max() < 1e-12
+    assert scores["theta"].corr(data[ITEMS].sum(axis=1)) > 0.98
 
 
 def test_under_each_groups_prior_equal_answers_differ_most_when_extreme():
@@ -74,6 +76,14 @@ def test_the_papers_four_approaches():
     gap = [scores["theta"].groupby(data["study"]).mean().diff()["y"] for scores in (mgm, two_step)]
     assert gap[0] == pytest.approx(1.0, abs=0.2)
     assert gap[1] < 0.8 * gap[0]
+
+
+def test_the_default_prior_is_the_whole_samples_distribution():
+    fit = studies()[1]
+    means, variances = np.array([0, 1, -0.5]), np.array([1, 0.5, 1.5])
+    truth = means.mean(), np.sqrt(variances.mean() + means.var())
+    assert_allclose(fit.scores(), fit.scores(prior=truth), atol=0.1)
+    assert not np.allclose(fit.scores(), fit.scores(prior="fixed"), atol=0.1)
 
 
 def test_groups_that_nothing_links_get_scores_only_within_groups():
@@ -221,6 +231,7 @@ def test_a_row_scores_the_same_alone_and_a_blank_row_gets_no_score(ordered, meth
     alone = pd.concat(calibration.scores(data.iloc[[row]], method) for row in range(12))
     assert_allclose(alone, together[:12], atol=1e-4)
     assert together.iloc[3].isna().all()
+    assert np.isfinite(together[:12]).all(axis=1).sum() >= 3  # missing scores would agree too
     assert calibration.scores(data[:0], method).shape == (0, 4)
 
 

@@ -34,7 +34,9 @@ def test_a_common_prior_shrinks_the_gap_and_intervals_cover(grown, biased, gap):
     own, fixed, wide = (grown.scores(prior=prior) for prior in ("group", "fixed", (0, 10)))
     assert gap(fixed["eta"], biased) < gap(own["eta"], biased) - 0.04
     assert wide["eta"].std() > fixed["eta"].std()
-    pd.testing.assert_frame_equal(grown.scores(prior="pooled"), fixed)
+    whole = grown.root.calibration.population
+    stated = grown.scores(prior=(whole.mean, np.sqrt(whole.cov.diagonal())))
+    pd.testing.assert_frame_equal(grown.scores(prior="pooled"), stated)
     trait = (
         (biased.trait - biased.trait.mean())
         / biased.trait.std()
