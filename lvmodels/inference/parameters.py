@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 from scipy.sparse import csr_array
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Mask
 from lvmodels.inference.standardised import standardised
 from lvmodels.problem import Problem
 from lvmodels.spec.definitions import Definitions
@@ -35,13 +35,15 @@ def parameter_estimates(
     """A row per parameter and group, and then per definition. A constant's standard error is 0."""
     definitions = Definitions(structure, problem.layout.table)
     columns = row_labels(problem, definitions)
+    undetermined, covariance = np.isnan(covariance.diagonal()), np.nan_to_num(covariance)
     with np.errstate(all="ignore"):  # a negative variance has no root
-        both = _estimates(problem.layout, groups, covariance, definitions.places)
+        both = _estimates(problem.layout, groups, covariance, undetermined, definitions.places)
         for name, prefix, (values, errors, slopes) in zip(
             ("est", "std"), ("", "std_"), both, strict=True
         ):
             if definitions.statements:
                 inputs = values[definitions.places]
+                slopes[slopes[:, undetermined].any(axis=1)] = np.nan
                 defined = definitions.with_errors(inputs, slopes @ covariance @ slopes.T)
                 values, errors = np.hstack([(values, errors), defined])
             z = np.where(errors > 0, values / errors, np.nan)
@@ -69,7 +71,11 @@ def row_labels(problem: Problem, definitions: Definitions) -> dict[str, object]:
 
 
 def _estimates(
-    layout: Layout, groups: Sequence[Matrices], covariance: Floats, used: list[int]
+    layout: Layout,
+    groups: Sequence[Matrices],
+    covariance: Floats,
+    undetermined: Mask,
+    used: list[int],
 ) -> tuple[_Estimates, _Estimates]:
     """The estimates as they are, and standardised."""
     n_rows = len(layout.table)
@@ -89,6 +95,7 @@ def _estimates(
         for estimates, slopes in ((raw, by_free), (standard, _product(by_row, by_free))):
             variances = np.vecdot(_product(slopes, block), slopes)
             estimates.errors[at] = np.sqrt(np.where(slopes.any(axis=1), variances, 0.0))
+            estimates.errors[at[slopes[:, undetermined[columns]].any(axis=1)]] = np.nan
             estimates.slopes[wanted[:, None], columns] = slopes[among_rows]
     standard.errors[standard.errors < _ROUNDING] = 0.0
     return raw, standard

@@ -14,8 +14,9 @@ def test_the_dif_check_finds_its_shifted_items():
 
 def test_pairs_that_are_never_seen_cost_the_fit_check_a_degree_of_freedom_each():
     df = fit_statistics.summarise(fit_statistics.STUDY.run(1))["df"]
-    assert set(df.xs(False, level="by_design")) == {20}
-    assert set(df.xs(True, level="by_design")) == {16}
+    one_factor = df.xs(1, level="factors")
+    assert set(one_factor.drop("design", level="gaps")) == {20}
+    assert set(one_factor.xs("design", level="gaps")) == {16}
 
 
 def test_the_command_counts_the_fits(capsys):
