@@ -82,7 +82,7 @@ def test_the_reason_reaches_saved_files_reports_and_forests(tmp_path):
     grown = forest.fit(data, cluster="school")
     assert "relevant" not in set(grown.leaves["verdict"])
     grown.save(tmp_path / "forest.lvm")
-    assert lv.load(tmp_path / "forest.lvm").root.why_untested == fit.why_untested
+    assert LVForest.load(tmp_path / "forest.lvm").root.why_untested == fit.why_untested
 
 
 def test_under_uneven_weights_the_statistic_has_the_mean_of_its_chi_square():
