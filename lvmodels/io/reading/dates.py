@@ -21,7 +21,9 @@ NUMBERED_DAYS = {
 NAMED_DAYS = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
 YEAR_FIRST_DAYS = ("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d")
 TIMES = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-CLOCKS = ("", *TIMES, *(f"{time} %z" for time in TIMES))
+CLOCKS = ("", *TIMES)
+ZONED_CLOCKS = tuple(f"{time} %z" for time in TIMES)
+WORDS_AFTER_TIME = r":\d\d(?: [AP]M)?(?: [^-+\dAP]| [AP][^M]|[^ -~])"
 # Other spellings of the half of the day, and of the zone. A zone's abbreviation names no one
 # offset, so such times stay local.
 RESPELLINGS = {
@@ -82,7 +84,7 @@ def why_not_dates(text: pd.Series) -> str:
 
 def _readings(text: pd.Series, day_first: bool | None) -> list[pd.Series]:
     """The dates under each convention that may apply, NaT where it fails."""
-    if text.str.contains(r":\d\d[^-+.:\dZ]").any():
+    if text.str.contains(WORDS_AFTER_TIME).any():
         for spelling, plain in RESPELLINGS.items():
             text = text.str.replace(re.compile(spelling), plain, regex=True)
     if text.str.match(ISO).all():
@@ -100,7 +102,8 @@ def _read_as(text: pd.Series, days: tuple[str, ...]) -> pd.Series:
     # Failed parses are slow, so a layout is tried on a few values of each shape first.
     shapes = text.str.replace(r"\d+", "0", regex=True)
     examples = text.groupby(shapes).head(20)
-    for layout in (day + clock for day in days for clock in CLOCKS):
+    clocks = CLOCKS + ZONED_CLOCKS * bool(examples.str.contains(r" [-+]\d").any())
+    for layout in (day + clock for day in days for clock in clocks):
         if plain_dates(examples, layout).notna().any():
             dates = dates.fillna(plain_dates(text[dates.isna()], layout))
     return dates

@@ -24,6 +24,7 @@ DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?[^\w\r\n]*(?=[\r\n])', re.IGNORECAS
 SAMPLE_CHARACTERS = 120_000  # below the longest cell that `csv` accepts
 QUOTED = re.compile(r'"(?:\\"|[^"])*"?')
 NO_DECIMAL_COMMA = re.compile(r"[\t;|]|(?<!\d),|,(?!\d)")
+ONLY_NUMBERS = re.compile(r"[-.\d]* [-.\d ]+")
 # R quotes a row's number, and no other number.
 QUOTED_ROW_NUMBER = re.compile(r'"\d+"(?!.*"\d+")')
 
@@ -76,7 +77,10 @@ def _delimiter(sample: str) -> str:
     lines = QUOTED.sub("x", sample).strip().splitlines()[:SAMPLE_ROWS]
     if lines and "," not in lines[0] and not any(map(NO_DECIMAL_COMMA.search, lines)):
         split = [len(line.split()) > 1 for line in lines if line.strip()]
-        if split[0] and sum(split) > 0.9 * len(split):
+        # Under a single word, spaces part columns only if they part numbers.
+        if (split[0] or ONLY_NUMBERS.fullmatch(lines[-1])) and sum(split[1:]) >= 0.9 * len(
+            split[1:]
+        ):
             return " "
     return max(DELIMITERS, key=lambda delimiter: _regular_rows(sample, delimiter))
 

@@ -7,15 +7,14 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lvmodels.errors import DataError
 from lvmodels.io.reading.missing import PLACEHOLDERS
-from lvmodels.io.reading.numbers import typed_number
+from lvmodels.io.reading.numbers import numbers_in, typed_number
 from lvmodels.io.reading.rows import DIGITS, Row, filled_at, is_figure, resembles
 from lvmodels.io.reading.table import Column
 
-FOOTER_ROWS = 15
+FOOTER_ROWS, UNMARKED_ROWS = 15, 4
 COLUMNS_CHECKED = 8
 FEWEST_PEOPLE = 5  # among fewer, a person's answers are often the others' mean or sum
 # Other labels, in any language, are known by the arithmetic of their rows.
@@ -52,7 +51,10 @@ def summary_rows(tail: list[Row], sample: list[Row], columns: list[Column]) -> l
         check = partial(numbers.check, n_people=n_rows - len(footer))
         if not _starts_footer(footer, people, check):
             continue
-        is_sure = check(first).is_computed or (_is_named(first) and _is_odd(first, people))
+        is_labelled = len(footer) > 1 or (
+            _is_named(first) and _label(first).lower() not in FIRST_NAMES
+        )
+        is_sure = check(first).is_computed or (is_labelled and _is_odd(first, people))
         if is_sure and all(
             _label(row) and (_is_named(row) or _is_odd(row, people)) and check(row).matches
             for row in footer
@@ -66,19 +68,25 @@ def summary_rows(tail: list[Row], sample: list[Row], columns: list[Column]) -> l
     return []
 
 
-def _starts_footer(rows: list[Row], people: list[Row], check: Callable[[Row], Check]) -> bool:
-    """Whether two signs speak against the first row: its label, its start or its numbers."""
+def _starts_footer(rows: list[Row], people: list[Row], check: Callable[..., Check]) -> bool:
+    """Whether the first row is no person, by its label, its first cell and its numbers."""
     first, *others = rows
     is_odd, label = _is_odd(first, people), _label(first)
-    is_named = _is_named(first) and bool(is_odd or others or label.lower() not in FIRST_NAMES)
+    is_first_name = label.lower() in FIRST_NAMES and not (others and _is_named(others[0]))
+    is_named = _is_named(first) and (is_odd or not is_first_name)
     if first.filled == [label]:
         return is_named or (is_odd and _are_ids(filled_at(people, 0)))
     if is_named or is_odd:
         numbers = check(first)
         return (is_named and is_odd) or numbers.matches or numbers.is_impossible
-    if not (_has_new_numbers(first, people) and check(first).is_computed):
-        return False
-    return all(_is_named(row) or check(row).matches or check(row).is_impossible for row in others)
+    # Its numbers are the only sign. Cheap tests come first, since most such rows are people.
+    return (
+        len(rows) <= UNMARKED_ROWS
+        and _has_new_numbers(first, people)
+        and check(first, n_columns=2).matches
+        and check(first).is_computed
+        and all(_is_named(row) or check(row).matches or check(row).is_impossible for row in others)
+    )
 
 
 def described(rows: Sequence[Row]) -> str:
@@ -95,7 +103,7 @@ def _above(row: Row, sample: list[Row]) -> list[Row]:
 
 
 def _is_named(row: Row) -> bool:
-    return STATISTIC.fullmatch(_label(row)) is not None
+    return STATISTIC.fullmatch(row.filled[0]) is not None
 
 
 def _are_ids(cells: list[str]) -> bool:
@@ -118,15 +126,15 @@ def _is_person(row: Row, above: list[Row]) -> bool:
 
 
 def _is_odd(row: Row, people: list[Row]) -> bool:
-    """Whether the row starts with words or nothing, where people start with a number or code."""
-    first = row.cells[0]
+    """Whether the row starts with a gap or with words, where people have none."""
+    if not (first := row.cells[0]):
+        return all(other.cells[0] for other in people)
     is_worded = not DIGITS.search(first) or (" " in first and not is_figure(first))
     coded = sum(bool(DIGITS.search(other.cells[0])) for other in people)
     return is_worded and coded > 0.9 * len(people) and not resembles(first, filled_at(people, 0))
 
 
 def _has_new_numbers(row: Row, people: list[Row]) -> bool:
-    """A cheap test, which spares most files the arithmetic."""
     new = (
         cell
         for position, cell in enumerate(row.cells)
@@ -142,11 +150,11 @@ class _Numbers:
         self._columns = columns
         self._parsed: dict[int, np.ndarray] = {}
 
-    def check(self, row: Row, n_people: int) -> Check:
+    def check(self, row: Row, n_people: int, n_columns: int = COLUMNS_CHECKED) -> Check:
         cells = [(at, cell) for at, cell in enumerate(row.cells) if typed_number(cell) is not None]
         if not cells:
             return Check(False, False, False)
-        compared = [_compared(cell, self._of(at, n_people)) for at, cell in cells[:COLUMNS_CHECKED]]
+        compared = [_compared(cell, self._of(at, n_people)) for at, cell in cells[:n_columns]]
         matching, new, impossible = (np.array(part) for part in zip(*compared, strict=True))
         # A person's answers may well be the medians or extremes, so those need their label.
         if not POSITION.match(_label(row)):
@@ -161,8 +169,8 @@ class _Numbers:
     def _of(self, position: int, n_people: int) -> np.ndarray:
         column = self._columns[position]
         if position not in self._parsed:
-            text = column.values.str.replace(",", ".")
-            self._parsed[position] = pd.to_numeric(text, errors="coerce").to_numpy(float)
+            text = column.values.str.strip().str.replace(",", ".")
+            self._parsed[position] = numbers_in(text, ".").to_numpy()
         numbers = self._parsed[position][column.rows[:n_people]]
         return numbers[np.isfinite(numbers)]
 
@@ -171,7 +179,7 @@ def _compared(cell: str, above: np.ndarray) -> tuple[np.ndarray, bool, bool]:
     """Which statistics the cell equals, whether it is new to its column, and out of its reach."""
     value = typed_number(cell.replace(",", ".")) or typed_number(cell) or 0.0
     if len(above) < 2:
-        return np.zeros(N_STATISTICS, bool), True, False
+        return np.zeros(N_STATISTICS, bool), True, len(above) == 0
     low, high, sd = above.min(), above.max(), above.std(ddof=1)
     statistics = [above.mean(), sd, above.std(), sd**2, above.sum(), len(above)]
     statistics += [np.median(above), low, high]

@@ -78,13 +78,16 @@ def _under_titles(sample: list[Row]) -> int:
 
 
 def _refuse_answers_as_names(names: Row, below: list[Row]) -> None:
-    answers = sum(
-        name in (column := filled_at(below, position)) and len(set(column)) > 1
-        for position, name in enumerate(names.cells)
-    )
-    figures = sum(map(is_figure, names.filled))
-    half = len(names.filled) / 2
-    if (mostly_figures := figures > half) or answers >= min(2, half):
+    half, answers, numbers, headings = len(names.filled) / 2, 0, 0, 0
+    for position, name in enumerate(names.cells):
+        column = filled_at(below, position)
+        answers += name in column and len(set(column)) > 1
+        if is_figure(name):
+            numbers += any(len(cell) == len(name) and is_figure(cell) for cell in column)
+        elif name and column:
+            headings += is_figure(column[0])
+    mostly_figures = sum(map(is_figure, names.filled)) > half
+    if mostly_figures or answers >= min(2, half) or (numbers and not headings):
         repeat = next((row.line for row in below if row.cells == names.cells), None)
         raise DataError(
             f"Line {names.line} holds {'numbers' if mostly_figures else 'answers'} where the "
@@ -117,24 +120,29 @@ def _captions(row: Row, below: list[Row]) -> Captions | None:
 def _is_header(row: Row, names: Row, below: list[Row]) -> bool:
     """Whether the row under the names belongs to them. It is never left out on a doubt."""
     lacks_id = not row.cells[0] and all(other.cells[0] for other in below)
-    if lacks_id and not SURVEYMONKEY_CAPTIONS.isdisjoint(row.cells):
-        return True
-    if (captions := _captions(row, below)) is None:
-        return False
     unstamped = {
         cell
         for position, cell in enumerate(row.cells)
-        if all(STAMP.fullmatch(other.at(position)) for other in below) and not STAMP.fullmatch(cell)
+        if not STAMP.fullmatch(cell) and all(STAMP.fullmatch(other.at(position)) for other in below)
     }
     named = [(name, row.at(position)) for position, name in enumerate(names.cells) if name]
-    is_full = all(cell and cell.lower() not in PLACEHOLDERS for _, cell in named)
-    echoes = any(_letters(name) == _letters(cell) for name, cell in named)
+    echoes = any(_letters(name) == _letters(cell) != "" for name, cell in named)
     gaps = len(_gaps_filled(names, row))
+    # These signs hold even where a caption is a number.
+    if (
+        (lacks_id and not SURVEYMONKEY_CAPTIONS.isdisjoint(row.cells))
+        or (lacks_id and unstamped and gaps > 1)
+        or (echoes and len(unstamped - {""}) > 1)
+    ):
+        return True
+    if (captions := _captions(row, below)) is None:
+        return False
+    is_full = all(cell and cell.lower() not in PLACEHOLDERS for _, cell in named)
     # Any one of these can happen to a person.
     signs = len(captions.over_figures) + (len(captions.over_choices) > 1) + (gaps > 1)
     if (
-        (is_full and unstamped and (len(captions.words | unstamped) > 1 or echoes))
-        or (is_full and echoes and captions.over_figures)
+        (is_full and unstamped and len(captions.words | unstamped) > 1)
+        or (is_full and echoes and (unstamped or captions.over_figures))
         or (lacks_id and unstamped and (captions.words or (gaps and len(row.filled) > 1)))
         or (gaps and signs > 1)
     ):

@@ -36,10 +36,14 @@ def evident_mark(columns: Iterable[pd.Series], usual: str | None = None) -> str 
 
     None leaves each column to show its own.
     """
-    shown, hinted, has_doubtful_comma = set(), set(), False
-    for values in columns:
-        if not values.str.contains("[.,]").any():
-            continue
+    marked = [values for values in columns if values.str.contains("[.,]").any()]
+    if usual == "." and not any(values.str.contains(",").any() for values in marked):
+        return usual
+    shown: set[str] = set()
+    hinted, has_doubtful_comma = set(), False
+    for values in marked:
+        if len(shown) == 1 and not values.str.contains("," if "." in shown else r"\.").any():
+            continue  # it could only agree
         figures = values[values.str.fullmatch(FIGURES)].str.strip()
         marks = fitting_marks(figures)
         if len(marks) > 1:

@@ -74,6 +74,14 @@ def test_an_unusual_last_person_stays(table, ids, last):
     assert len(read(table(survey(ids, last)))) == len(ids) + 1
 
 
+def test_a_max_with_top_answers_need_not_be_the_last_person(table):
+    assert len(read(table(survey(NAMES, ["Max", 5, 5, 5], ["Zoe", 1, 2, 3])))) == len(NAMES) + 2
+
+
+def test_an_answer_that_is_spelled_like_a_statistic_is_no_label(table):
+    assert len(read(table([["q1", "q2", "sex"], [1, 2, "F"], [2, 2, "F"], ["", 2, "M"]]))) == 3
+
+
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     st.lists(st.tuples(*[st.integers(0, 5)] * 3), min_size=2, max_size=9),

@@ -108,6 +108,18 @@ def test_a_file_without_a_header_needs_names(table, scale):
             read(path, names=names)
 
 
+def test_a_first_person_with_few_numbers_is_not_the_header(table):
+    with pytest.raises(DataError, match="names="):
+        read(table([["Ann", "Ulm", 3], ["Bob", "Bonn", 4], ["Cy", "Kiel", 2]]))
+    assert list(read(table([["id", "town", 2024], [1, "Ulm", 3000]]))) == ["id", "town", "2024"]
+
+
+def test_the_parts_of_a_question_may_be_numbers(table):
+    frame = read(table([["ID", "Start", "Rank", "", ""], ["", "", 1, 2, 3], *stamped([1, 2, 3])]))
+    assert list(frame) == ["ID", "Start", "1", "2", "3"]
+    assert len(frame) == N
+
+
 def test_names_replace_a_header_only_if_its_line_is_given(table):
     path = table([["a", "b", "c"], *(answers(p, [1, 2, 3]) for p in range(N))])
     with pytest.raises(DataError, match="header=1"):
