@@ -88,7 +88,8 @@ def _refuse_answers_as_names(names: Row, below: list[Row]) -> None:
             headings += is_figure(column[0])
     mostly_figures = sum(map(is_figure, names.filled)) > half
     if mostly_figures or answers >= min(2, half) or (numbers and not headings):
-        repeat = next((row.line for row in below if row.cells == names.cells), None)
+        repeats = (row.line for row in below if row.cells == names.cells and not mostly_figures)
+        repeat = next(repeats, None)
         raise DataError(
             f"Line {names.line} holds {'numbers' if mostly_figures else 'answers'} where the "
             f"column names should be. If the file has no header, name its {len(names.cells)} "
