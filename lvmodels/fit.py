@@ -129,7 +129,9 @@ class Fit:
     def irt_parameters(self) -> pd.DataFrame:
         """Ordinal items as P(above category k) = link(discrimination x (trait - location k)).
 
-        A row per item, and per group if items differ; each estimate has its standard error.
+        A row per item, and per group if items differ; each estimate has its standard error. At a
+        partial credit item's location k, categories k and k + 1 are equally likely. A
+        three-parameter item also has `guessing`, as a probability.
         """
         return irt_parameters(self)
 

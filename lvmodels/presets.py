@@ -1,7 +1,7 @@
 """Item response models with one trait, by their usual names."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lvmodels.errors import ModelError
@@ -35,7 +35,7 @@ def gpcm(items: Sequence[str], **options: Any) -> Model:
 
     ``equal_slopes=True`` gives Masters's partial credit model.
     """
-    return grm(items, family="gpcm", **options)
+    return _logistic("gpcm", items, **options)
 
 
 def threepl(items: Sequence[str], **options: Any) -> Model:
@@ -44,4 +44,14 @@ def threepl(items: Sequence[str], **options: Any) -> Model:
     Each item's guessing has the prior N(-1.4, 1) on the logit scale, which
     ``fit(data, priors={"logit_guess": (mean, sd)})`` replaces.
     """
-    return grm(items, family="threepl", **options)
+    return _logistic("threepl", items, **options)
+
+
+def _logistic(name: str, items: Sequence[str], family: Any = None, **options: Any) -> Model:
+    """`grm` with items of the named family, but for those that `family` gives another."""
+    if options.get("link", "logit") != "logit":
+        raise ModelError(f"lv.{name} has a logit link, not {options['link']!r}.")
+    if not isinstance(family, Mapping | None):
+        raise ModelError(f"lv.{name} takes family= only for exceptions, as {{item: type}}.")
+    families = dict.fromkeys(map(str, items), name) | dict(family) if family else name
+    return grm(items, family=families, **options)

@@ -37,6 +37,7 @@ _FLAGS = {
     "day_first": "--day-first or --month-first",
     "ordered": "--ordered",
     "link": "--link",
+    "family": "--family",
     "std_lv": "--std-lv",
     "group": "--group",
     "group_equal": "--equal",

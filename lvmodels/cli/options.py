@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import lvmodels as lv
-from lvmodels.cli.words import listed
+from lvmodels.cli.words import by_column, listed
 from lvmodels.errors import ModelError
 
 #: For an option that takes one or more words.
@@ -26,7 +26,9 @@ class ModelOptions:
     ordered
         Alone, every item is ordinal or binary; with names such as A1,A2, only those are.
     link
-        The link of ordinal items; probit by default.
+        The link of graded items; probit by default.
+    family
+        The type of every item (graded, gpcm, threepl or normal), or of some: q1,q2=threepl.
     std_lv
         Fix each factor's variance at 1, instead of its first loading.
     group
@@ -48,6 +50,7 @@ class ModelOptions:
     model: str
     ordered: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
     link: Literal["probit", "logit"] = "probit"
+    family: Annotated[list[str] | None, SEVERAL] = None
     std_lv: bool = False
     group: str | None = None
     reference: str | None = None
@@ -70,10 +73,12 @@ class ModelOptions:
     def build(self) -> lv.Model:
         """The model."""
         equal = None if self.equal is None else listed(self.equal)
+        syntax = self._syntax()
         return lv.Model(
-            self._syntax(),
+            syntax,
             ordered=self._ordinal_items(),
             link=self.link,
+            family=self._families(syntax),
             std_lv=self.std_lv,
             group=self.group,
             reference=self.reference,
@@ -85,6 +90,15 @@ class ModelOptions:
         if self.ordered is None:
             return False
         return listed(self.ordered) or True  # without names, the flag means every item
+
+    def _families(self, syntax: str) -> dict[str, str] | None:
+        if self.family is None:
+            return None
+        everywhere, by_item = by_column(self.family)
+        if len(everywhere) > 1 or any(len(names) != 1 for names in by_item.values()):
+            raise ModelError("--family takes one type for all items, or q1,q2=TYPE for some.")
+        families = {item: name for name in everywhere for item in lv.Model(syntax).items}
+        return families | {item: name for item, (name,) in by_item.items()}
 
     def _syntax(self) -> str:
         try:

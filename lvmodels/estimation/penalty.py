@@ -60,6 +60,12 @@ def with_family_priors(layout: Layout, penalty: Penalty | None) -> Penalty | Non
     return Penalty(mean, precision) if precision.any() else None
 
 
+def is_on_extras_only(layout: Layout, penalty: Penalty | None) -> bool:
+    """Whether no parameter has a prior but those that always do, such as guessing."""
+    others = [row.free for row in layout.table if row.free >= 0 and not row.is_extra]
+    return penalty is None or not penalty.precision[others].any()
+
+
 def _kind(row: Parameter, structure: Structure) -> str:
     return row.rhs if row.is_extra else parameter_class(row.key, structure)
 

@@ -60,6 +60,15 @@ class Family(ABC):
         n_parameters = n_categories - 1 + len(self.extras)
         return np.tile(np.arange(n_parameters), (n_categories, 1))
 
+    def readable(self, extras: Floats) -> dict[str, float]:
+        """One item's extra parameters, as `Fit.irt_parameters` names and shows them."""
+        return dict(zip(self.extras, extras, strict=False))
+
+    @property
+    def if_binary(self) -> str:
+        """The model that it is for a binary item, which other families may be too."""
+        return self.title
+
     @property
     def has_normal_residual(self) -> bool:
         """Whether residuals can covary, and least squares applies."""

@@ -34,6 +34,10 @@ class Graded(Family):
         bounds = [BELOW, *range(n_categories - 1), ABOVE]
         return np.column_stack([bounds[:-1], bounds[1:]])
 
+    @property
+    def if_binary(self) -> str:
+        return f"two-parameter {self.link}"
+
     def most_information(self, n_categories: int) -> float:
         return 1.0 if self.link == "probit" else 0.3 if n_categories == 2 else 0.5
 

@@ -28,6 +28,9 @@ class Guessing(Family):
         wrong = -pt.softplus(predictor - threshold)
         return pt.switch(answer > 0, right, wrong) - pt.softplus(logit_guess)
 
+    def readable(self, extras: Floats) -> dict[str, float]:
+        return {"guessing": expit(extras[0])}
+
     def most_information(self, n_categories: int) -> float:
         return 0.3
 

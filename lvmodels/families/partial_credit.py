@@ -23,6 +23,10 @@ class PartialCredit(Family):
             log_total = pt.softplus(predictor - threshold + log_total)
         return log_odds - log_total
 
+    @property
+    def if_binary(self) -> str:
+        return "two-parameter logit"
+
     def most_information(self, n_categories: int) -> float:
         return (n_categories**2 - 1) / 8  # the variance of answers that lean to both ends
 

@@ -12,7 +12,9 @@ from scipy.optimize import OptimizeResult, least_squares
 from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, FitError, ModelError
 from lvmodels.estimation.base import ChiSquare
+from lvmodels.estimation.penalty import is_on_extras_only
 from lvmodels.estimation.spread import Spread
+from lvmodels.families import FAMILIES
 from lvmodels.fit import Fit
 from lvmodels.graphs import compiled
 from lvmodels.linalg import inverse
@@ -28,7 +30,8 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
     """Test each fit against the next freer one, as lavaan's `anova` does.
 
     The test is the likelihood ratio, or the difference in chi-square under WLS. Under WLSMV,
-    weights or clusters it is scaled and shifted (Satorra, 2000).
+    weights or clusters it is scaled and shifted (Satorra, 2000). With guessing, the ratio
+    includes its prior, which both fits must share.
 
     Parameters
     ----------
@@ -46,13 +49,14 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
     for name, fit in labelled.items():
         if not fit.converged:
             raise FitError(f"{name!r} did not converge, so it cannot be compared.")
-        if fit.problem.penalty is not None:
+        if not is_on_extras_only(fit.problem.layout, fit.problem.penalty):
             raise ModelError(f"{name!r} is a posterior mode, which has no likelihood ratio test.")
     order = sorted(labelled, key=lambda name: -len(labelled[name].theta))
     tests: dict[str, dict[str, object]] = {}
     for above, below in pairwise(order):
         free, restricted = labelled[above], labelled[below]
         _require_same_sample(free.problem, restricted.problem, f"{above!r} and {below!r}")
+        _require_same_families(free, restricted, f"{above!r} and {below!r}")
         if len(free.theta) == len(restricted.theta) or not _is_nested(free, restricted):
             raise ModelError(
                 f"{below!r} is not a restriction of {above!r}, so no difference test applies. "
@@ -81,16 +85,18 @@ class Ladder:
 def invariance(model: Model, data: pd.DataFrame, **options: Any) -> Ladder:
     """Fit and compare the configural, metric, scalar and, for numeric items, strict models.
 
-    The model's `group_partial` applies to every rung, and `options` go to `Model.fit`.
+    The model's `group_partial` applies to every rung, and `options` go to `Model.fit`. Guessing is
+    equal on every rung, as its prior leaves no valid test of it.
     """
     if model.group is None or model.group_equal is not None:
         raise ModelError("invariance needs a model with group=, and sets group_equal itself.")
     rungs = {"configural": (), "metric": ("loadings",), "scalar": INVARIANT_ITEMS}
     if len(model.ordinal_items) < len(model.items):
         rungs["strict"] = (*INVARIANT_ITEMS, "residuals")
+    extras = dict.fromkeys(name for f in model.families.values() for name in FAMILIES[f].extras)
     fits: dict[str, Fit] = {}
     for name, equal in rungs.items():
-        fit = model.replace(group_equal=equal).fit(data, **options)
+        fit = model.replace(group_equal=(*equal, *extras)).fit(data, **options)
         if all(len(fit.theta) < len(other.theta) for other in fits.values()):
             fits[name] = fit
     if len(fits) < 2:
@@ -107,7 +113,6 @@ def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
             "estimators": problem.estimator,
             "items": sorted(codebook.names),
             "ordered items or categories": codebook.categories,
-            "links": codebook.link,
             "groups or reference groups": list(codebook.group_labels),
         }
 
@@ -123,6 +128,45 @@ def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
             raise ModelError(f"{names} have different {what}, so they are not nested.")
     if not _same_in_any_order(rows(one), rows(other)):
         raise DataError(f"{names} were fitted to different rows, weights or clusters.")
+
+
+def _require_same_families(one: Fit, other: Fit, names: str) -> None:
+    instead = "Compare their AIC and BIC in `measures`, or their `loglik` of held-out rows."
+    for item, categories in one.problem.codebook.categories.items():
+        a, b = (FAMILIES[fit.problem.codebook.family(item)] for fit in (one, other))
+        if a is b or (len(categories) == 2 and a.if_binary == b.if_binary):
+            continue
+        reason = "they have different links or types of item, so they are not nested"
+        if a.extras.keys() != b.extras.keys():
+            reason = (
+                f"{', '.join(a.extras.keys() ^ b.extras.keys())} has a prior, and can vanish only "
+                "at the edge of its range, so the likelihood ratio is no chi-square"
+            )
+        raise ModelError(f"In {names}, {item!r} is {a.title} and {b.title}: {reason}. {instead}")
+    if _priors(one) != _priors(other):
+        raise ModelError(
+            f"{names} differ in parameters that have a prior, such as guessing, or in that prior, "
+            "so the likelihood ratio is no chi-square. Give both the same, as with "
+            f"group_equal=['logit_guess']. {instead}"
+        )
+
+
+def _priors(fit: Fit) -> set[tuple[object, ...]]:
+    """Each prior, with the rows of its parameter."""
+    penalty, table = fit.solution.penalty, fit.problem.layout.table
+    if penalty is None:
+        return set()
+    return {
+        (frozenset((row.key, row.group) for row in table if row.free == i), mean, precision)
+        for i, (mean, precision) in enumerate(zip(*penalty, strict=True))
+        if precision
+    }
+
+
+def _log_posterior(fit: Fit) -> float:
+    """What the fit maximised."""
+    mean, precision = fit.solution.penalty or (0.0, 0.0)
+    return fit.measures["loglik"] - 0.5 * np.sum(precision * (fit.theta - mean) ** 2)
 
 
 def _same_in_any_order(one: np.ndarray, other: np.ndarray) -> bool:
@@ -156,7 +200,7 @@ def _difference(free: Fit, restricted: Fit) -> ChiSquare:
     df, sample = len(free.theta) - len(restricted.theta), free.problem.sample
     estimator, point = free.solution.estimator, free.solution.point
     if free.estimator == "ml":
-        statistic = 2 * (free.measures["loglik"] - restricted.measures["loglik"])
+        statistic = 2 * (_log_posterior(free) - _log_posterior(restricted))
     else:
         statistic = 2 * (point.value - restricted.solution.point.value)
     test = ChiSquare("difference", statistic, df, len(sample), sample.n_groups)
@@ -206,6 +250,12 @@ def _moments(problem: Problem, theta: Floats) -> _Moments:
         values += [cuts[item, cut], cov[a, b]]
         units += [sd[item], sd[a] * sd[b]]
         moves = np.hstack([d_cuts[:, item, cut], d_cov[:, a, b]])
+        if items.n_extras:
+            values.append(layout.matrices(theta, g).extras[asked].ravel())
+            units.append(np.ones(len(values[-1])))
+            moves = np.hstack(
+                [moves, layout.directions[g].extras[:, asked].reshape(len(moves), -1)]
+            )
         jacobians.append(np.zeros((moves.shape[1], layout.n_free)))
         jacobians[g][:, layout.placements[g].columns] = moves.T
     return _Moments(np.concatenate(values), np.concatenate(units), np.vstack(jacobians))

@@ -47,12 +47,12 @@ class Consistency:
     def summary(self) -> pd.DataFrame:
         """By factor and prior: the mean spread over people, the largest, and its pattern."""
         spread = self.spread.round(4)  # modes are found no more precisely
-        found = {
+        columns = {
             "mean_spread": spread.weighted(spread["n"]).mean("pattern"),
             "max_spread": spread.max("pattern"),
             "pattern": spread.fillna(0).idxmax("pattern").where(spread.max("pattern") > 0, ""),
         }
-        return pd.DataFrame({name: part.T.to_series() for name, part in found.items()})
+        return pd.DataFrame({name: part.T.to_series() for name, part in columns.items()})
 
     def plot(self, factor: str | None = None) -> Figure:
         """A panel per prior: how far each group's score is from the groups' average."""
@@ -97,7 +97,7 @@ def consistency(
     if codebook.n_groups < 2 or not priors:
         raise ModelError("The consistency analysis needs a prior and a model with several groups.")
     values, counts = _patterns(codebook.values(data))
-    found = np.stack([_as_each_group(calibration, values, method, p) for p in priors], axis=2)
+    by_prior = np.stack([_as_each_group(calibration, values, method, p) for p in priors], axis=2)
     answers = codebook.decode(values)
     names = pd.Index(_pattern_names(answers), name="pattern", dtype=object)
     coords = {
@@ -106,22 +106,22 @@ def consistency(
         "prior": [str(prior) for prior in priors],
         "factor": list(calibration.factors),
     }
-    scores = xr.DataArray(found, coords, list(coords), "score", {"group": codebook.group})
+    scores = xr.DataArray(by_prior, coords, list(coords), "score", {"group": codebook.group})
     return Consistency(scores.assign_coords(n=("pattern", counts)), answers.set_axis(names))
 
 
 def _as_each_group(calibration: Calibration, values: Floats, method: str, prior: Prior) -> Floats:
     """Patterns x groups x factors."""
     shared, answered = calibration.shared_prior(prior), ~np.isnan(values)
-    found = np.empty((len(values), len(calibration.groups), len(calibration.factors)))
+    scores = np.empty((len(values), len(calibration.groups), len(calibration.factors)))
     for g, matrices in enumerate(calibration.groups):
         if g and shared is not None and calibration.has_invariant_items:
-            found[:, g] = found[:, 0]
+            scores[:, g] = scores[:, 0]
         else:
             group = np.full(len(values), g)
-            found[:, g] = calibration.score_values(values, group, method, shared)[0]
-            found[answered[:, ~matrices.loadings.any(axis=1)].any(axis=1), g] = np.nan
-    return found
+            scores[:, g] = calibration.score_values(values, group, method, shared)[0]
+            scores[answered[:, ~matrices.loadings.any(axis=1)].any(axis=1), g] = np.nan
+    return scores
 
 
 def _patterns(values: Floats) -> tuple[Floats, Ints]:

@@ -14,6 +14,7 @@ from scipy import stats
 
 from lvmodels.arrays import Floats
 from lvmodels.errors import FitError, FitWarning, ModelError, require_choice
+from lvmodels.estimation.penalty import Penalty, is_on_extras_only
 from lvmodels.estimation.solve import Solution, solve
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.inference.item_tests import ItemTest, score_tests, untie
@@ -73,8 +74,8 @@ def _require_testable(fit: Fit, adjust: str, alpha: float) -> None:
             "DIF tests start from invariant items and each group's own trait distribution; leave "
             "group_equal at its default."
         )
-    if fit.problem.penalty is not None:
-        raise ModelError("DIF tests need estimates without priors.")
+    if not is_on_extras_only(fit.problem.layout, fit.problem.penalty):
+        raise ModelError("DIF tests need estimates without priors, other than those on guessing.")
     if not fit.converged:
         raise FitError("The fit did not converge, so its items cannot be tested.")
 
@@ -121,7 +122,10 @@ def _stays_linked(problem: Problem, freed: Collection[str]) -> bool:
 def _refit(problem: Problem, freed: Sequence[str], near: Solution) -> Solution:
     layout = untie(problem, problem.layout, freed).layout
     start = layout.project(near.groups)
-    solution = solve(layout, problem.sample, problem.estimator, start=start, tolerance=_TOLERANCE)
+    penalty, added = problem.penalty, (0, layout.n_free - problem.layout.n_free)
+    if penalty is not None:
+        penalty = Penalty(*(np.pad(part, added) for part in penalty))
+    solution = solve(layout, problem.sample, problem.estimator, penalty, start, _TOLERANCE)
     if not solution.converged:
         message = f"The fit with {', '.join(freed)} freed did not converge; its DIF tests may err."
         warnings.warn(message, FitWarning, stacklevel=4)
@@ -149,13 +153,13 @@ def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> tuple[ob
     first, *others = (g for g, unasked in enumerate(codebook.unasked) if item not in unasked)
     nodes = np.array(np.meshgrid(_POINTS, _POINTS)).reshape(2, -1)
     weights = np.outer(_POINT_WEIGHTS, _POINT_WEIGHTS).ravel() / _POINT_WEIGHTS.sum() ** 2
-    found = []
+    effects = []
     for g in others:
         mean, cov = factor_moments(groups[g])
         loadings = np.array([groups[g].loadings[j], groups[first].loadings[j]])
         variances, axes = np.linalg.eigh(loadings @ cov @ loadings.T)
-        own, reference = (loadings @ mean)[:, None] + axes * np.sqrt(variances.clip(0)) @ nodes
-        gap = expected_answer(codebook.items, groups[g], j, own)
+        focal, reference = (loadings @ mean)[:, None] + axes * np.sqrt(variances.clip(0)) @ nodes
+        gap = expected_answer(codebook.items, groups[g], j, focal)
         gap -= expected_answer(codebook.items, groups[first], j, reference)
-        found.append((codebook.group_labels[g], float(weights @ gap), float(weights @ abs(gap))))
-    return max(found, key=lambda effect: effect[2])
+        effects.append((codebook.group_labels[g], float(weights @ gap), float(weights @ abs(gap))))
+    return max(effects, key=lambda effect: effect[2])

@@ -29,14 +29,25 @@ def irt_parameters(fit: Fit) -> pd.DataFrame:
     width = max(items.n_categories) - 1
     names = ["location"] if width == 1 else [f"location{k + 1}" for k in range(width)]
 
+    def extras(m: Matrices) -> list[dict[str, float]]:
+        return [family.readable(row) for family, row in zip(items.families, m.extras, strict=True)]
+
+    extra_names = list(dict.fromkeys(name for row in extras(layout.blank) for name in row))
+
     def form(m: Matrices) -> Floats:
         loading = m.loadings.sum(axis=1, keepdims=True)
         cuts = np.where(items.has_cut, m.thresholds - m.intercepts[:, None], np.nan)
-        return np.hstack([loading / np.sqrt(m.residual_var)[:, None], cuts[:, :width] / loading])
+        columns = [loading / np.sqrt(m.residual_var)[:, None], cuts[:, :width] / loading]
+        if extra_names:
+            columns.append([[row.get(name, np.nan) for name in extra_names] for row in extras(m)])
+        return np.hstack(columns)
 
     frames = []
     for g in range(1 if fit.calibration.has_invariant_items else layout.n_groups):
-        frame = _table(fit, g, form, ["discrimination", *names], pd.Index(items.names, name="item"))
+        columns = ["discrimination", *names, *extra_names]
+        frame = _table(fit, g, form, columns, pd.Index(items.names, name="item"))
+        if not codebook.is_graded:
+            frame.insert(0, "family", items.family_names)
         frame.insert(0, "factor", np.array(layout.factors)[loads.argmax(axis=1)])
         frames.append(frame[items.ordinal & fit.calibration.groups[g].loadings.any(axis=1)])
     if len(frames) == 1:

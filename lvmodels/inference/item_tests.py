@@ -100,15 +100,15 @@ def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[
     refitted = tied @ inverse(tied.T @ information @ tied) @ tied.T @ information
     directions = np.eye(wide.n_free) - refitted
     moves = [_own_moves(directions, information, columns) for columns in added.values()]
-    ends = np.cumsum([own.shape[1] for own in moves])
+    ends = np.cumsum([move.shape[1] for move in moves])
     contributions = np.split(np.hstack(moves).T @ point.contributions().T, ends[:-1])
     tests = {}
-    for item, own, along in zip(added, moves, contributions, strict=True):
+    for item, move, along in zip(added, moves, contributions, strict=True):
         real, simulated = np.split(along.T, [len(sample)])
-        if 0 < own.shape[1] < len(sample.cluster_totals(real)) - 1:
+        if 0 < move.shape[1] < len(sample.cluster_totals(real)) - 1:
             root = _steadied(real, simulated) if item in rare else whitener(real.T @ real)
             white = _whitened_sum(real @ root, sample)
-            groups = wide.all_matrices(point.theta + own @ real.sum(axis=0) / real_share)
+            groups = wide.all_matrices(point.theta + move @ real.sum(axis=0) / real_share)
             tests[item] = ItemTest(float(white @ white), len(white), groups)
     return tests
 

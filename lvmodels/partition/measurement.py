@@ -197,6 +197,7 @@ def _filled(part: Matrices, whole: Matrices, seen: Mask) -> Matrices:
     return part._replace(
         loadings=np.where(seen[:, None], part.loadings, whole.loadings),
         thresholds=np.where(seen[:, None], part.thresholds, whole.thresholds),
+        extras=np.where(seen[:, None], part.extras, whole.extras),
         intercepts=np.where(seen, part.intercepts, whole.intercepts),
         residual_var=np.where(seen, part.residual_var, whole.residual_var),
         residual_cov=part.residual_cov * np.outer(seen, seen) + alone,

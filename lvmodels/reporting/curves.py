@@ -19,9 +19,11 @@ def information(calibration: Calibration, factor: str, group: int = 0) -> pd.Dat
     """Trait values x items: the Fisher information of each of the factor's items in a group."""
     items, f = calibration.codebook.items, calibration.factors.index(factor)
     trait, slopes, table = _along(calibration, f, group)
-    found = information_and_skew(table)[0] * slopes**2
-    own = (slopes[:, 0] != 0) & ~np.isin(items.names, calibration.codebook.unasked[group])
-    return pd.DataFrame(found[own].T, pd.Index(trait, name=factor), np.array(items.names)[own])
+    by_item = information_and_skew(table)[0] * slopes**2
+    shown = (slopes[:, 0] != 0) & ~np.isin(items.names, calibration.codebook.unasked[group])
+    return pd.DataFrame(
+        by_item[shown].T, pd.Index(trait, name=factor), np.array(items.names)[shown]
+    )
 
 
 def item_curves(calibration: Calibration, item: str, group: int = 0) -> pd.DataFrame:
@@ -76,7 +78,7 @@ def plot_information(calibration: Calibration) -> Figure:
     codebook = calibration.codebook
     # A second-order factor has no items, and a single indicator's information is infinite.
     loaded = np.any([m.loadings[m.residual_var != 0].any(axis=0) for m in calibration.groups], 0)
-    factors = [factor for factor, own in zip(calibration.factors, loaded, strict=True) if own]
+    factors = [factor for factor, shown in zip(calibration.factors, loaded, strict=True) if shown]
     if not factors:
         raise ModelError("No item has a residual, so the information is infinite.")
     alike = calibration.has_invariant_items and not any(codebook.unasked)

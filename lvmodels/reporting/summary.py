@@ -1,12 +1,14 @@
 """A fit in words and small tables: the pieces, and the text that joins them."""
 
 import textwrap
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lvmodels.errors import FitError
+from lvmodels.estimation.penalty import with_family_priors
 from lvmodels.inference.irt_parameters import latent_moments
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Prior
@@ -54,12 +56,14 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
     """What was done and how well it fits, as a phrase per topic."""
     problem, m = fit.problem, fit.measures
     codebook = problem.codebook
-    link = f", {codebook.link} link" if codebook.categories else ""
+    link = f", {codebook.link} link" if codebook.categories and codebook.is_graded else ""
     found = {
         "Estimator": f"{estimator_name(fit)}{link}, {m['npar']:.0f} free parameters",
         "Status": fit.status,
         "Rows": _rows(fit),
     }
+    if not codebook.is_graded:
+        found["Item types"] = _item_types(fit)
     if problem.has_data and problem.data.attrs.get("encoding", "UTF-8") != "UTF-8":
         found["Encoding"] = f"the file was read as {problem.data.attrs['encoding']}"
     design = {"weights": problem.weights, "clusters": problem.cluster}
@@ -112,6 +116,8 @@ def item_table(calibration: Calibration) -> pd.DataFrame:
             "answers": " < ".join(map(str, categories)),
             "measures": ", ".join(f + " (reversed)" * (s < 0) for f, s in keyed.items()),
         }
+        if not codebook.is_graded:
+            rows[item]["family"] = codebook.family(item)
         if any(codebook.unasked):
             pairs = zip(codebook.group_labels, codebook.unasked, strict=True)
             rows[item]["not asked in"] = ", ".join(str(g) for g, names in pairs if item in names)
@@ -201,6 +207,22 @@ def _signs(calibration: Calibration) -> pd.DataFrame:
     first = np.take_along_axis(signs, (signs != 0).argmax(axis=0)[None], axis=0)[0]
     factors = list(calibration.factors)
     return pd.DataFrame(first, [*calibration.codebook.names, *factors], factors)
+
+
+def _item_types(fit: Fit) -> str:
+    """How many items each family has, and the priors on their extra parameters."""
+    layout = fit.problem.layout
+    counts = Counter(family.title for family in layout.items.families)
+    phrases = [", ".join(f"{count} {title}" for title, count in counts.items())]
+    if penalty := with_family_priors(layout, fit.problem.penalty):
+        extras = [row for row in layout.table if row.is_extra and row.free >= 0]
+        phrases += dict.fromkeys(
+            f"{row.rhs} has a normal prior with mean {penalty.mean[row.free]:g} and SD "
+            f"{penalty.precision[row.free] ** -0.5:g}"
+            for row in extras
+        )
+        phrases += ["the estimates are the posterior mode"] * bool(extras)
+    return "; ".join(phrases)
 
 
 def _grouping(fit: Fit) -> str:

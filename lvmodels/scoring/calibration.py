@@ -43,7 +43,7 @@ class Calibration:
         return all(
             np.array_equal(getattr(matrices, name), getattr(self.groups[0], name))
             for matrices in self.groups[1:]
-            for name in ("loadings", "residual_cov", "intercepts", "thresholds")
+            for name in ("loadings", "residual_cov", "intercepts", "thresholds", "extras")
         )
 
     def scores(

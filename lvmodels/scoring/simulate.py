@@ -14,7 +14,7 @@ from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items
 from lvmodels.data.responses import Responses
 from lvmodels.errors import ModelError, require_choice
-from lvmodels.families import EXTRAS
+from lvmodels.families import EXTRAS, FAMILIES
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.likelihood.curves import category_chances
 from lvmodels.scoring.calibration import Calibration
@@ -110,7 +110,8 @@ def _categories(model: Model, item: str) -> list[int]:
     written = [key for key in model.structure.statements if key[:2] == (item, "|")]
     written = [key for key in written if key[2] not in EXTRAS]
     count = 1 + max((int(key[2][1:]) for key in written), default=1)
-    limits.enforce(count, limits.CATEGORIES, f"categories in item {item!r}", ModelError)
+    most = FAMILIES[model.families[item]].most_categories
+    limits.enforce(count, most, f"categories in item {item!r}", ModelError)
     return [0, 1] if count == 2 else list(range(1, count + 1))
 
 

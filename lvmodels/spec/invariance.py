@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lvmodels.errors import ModelError, require_choice
+from lvmodels.families import EXTRAS
 from lvmodels.spec.structure import Key, Structure
 from lvmodels.spec.syntax import parse
 
@@ -41,7 +42,7 @@ class Invariance:
     def of(cls, structure: Structure, equal: Sequence[str], partial: Sequence[str]) -> Invariance:
         """Read `group_equal` and `group_partial`."""
         for word in equal:
-            require_choice("Each of group_equal", word, CLASSES)
+            require_choice("Each of group_equal", word, (*CLASSES, *sorted(EXTRAS)))
         if structure.blocks and equal:
             raise ModelError(
                 "group: blocks state each group's model in full. Pass group_equal=[], and give "
@@ -64,4 +65,5 @@ class Invariance:
     def ties(self, key: Key, kind: str) -> bool:
         """Whether the parameter, of class `kind`, has one value in all groups."""
         freed = key in self.partial or key[0] in self.partial_items or key[2] in self.partial_items
-        return kind in self.equal and not freed
+        is_named_extra = key[1] == "|" and key[2] in self.equal
+        return (kind in self.equal or is_named_extra) and not freed

@@ -263,7 +263,11 @@ def test_mirts_intercepts_and_the_normal_metric_give_the_same_scores():
     ("table", "categories", "message"),
     [
         (TABLE, None, "'p' has 3 categories"),
-        (TABLE.assign(g=0.2), ANSWERS, "3PL"),
+        (TABLE.assign(g=0.2), ANSWERS, "'p' has 2 locations, but a three-parameter"),
+        (TABLE.assign(g=[0, 0, 20]), ANSWERS, "'r' has guessing 20"),
+        (TABLE.assign(u=0.9), ANSWERS, "4PL"),
+        (TABLE.assign(ak0=0, ak1=1.3), ANSWERS, "nominal"),
+        (TABLE.assign(family=["grm", "grm", "threepl"]), ANSWERS, "'r' .* has no guessing"),
         (TABLE.assign(b2=-2.0), ANSWERS, "'p' needs locations that increase"),
         (TABLE.assign(a=[1, "high", 1]), ANSWERS, "'q' has a = 'high'"),
         (TABLE.drop(columns="a"), ANSWERS, "needs one slope"),
