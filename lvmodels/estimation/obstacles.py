@@ -8,7 +8,7 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.linalg import flat_variables
 
-# From the rejection rates of `lvmodels check fit-statistics`.
+# Where simulated true models begin to be rejected too often.
 _ORDINARY_DESIGN_EFFECT, _LARGE_DESIGN_EFFECT = 1.5, 2.0
 _AMPLE_PEOPLE, _AMPLE_PEOPLE_PER_DF = 400, 30
 _FEWEST_PEOPLE = 100
