@@ -115,7 +115,7 @@ def independence_test(responses: Responses) -> ChiSquare:
         given, weights = responses.observed[rows], responses.weights[rows]
         share = weights[:, None] * given / np.maximum(weights @ given, 1e-300)
         z = np.nan_to_num(responses.values[rows] - np.nansum(share * responses.values[rows], 0))
-        sd = np.sqrt(np.vecdot(share, z**2, axis=0))
+        sd = np.sqrt((share * z**2).sum(axis=0))
         z /= np.where(sd > 1e-12, sd, np.inf)
         sizes, sums = given.T * weights @ given, z.T * weights @ z
         seen = np.triu(sizes > 0, 1)

@@ -119,7 +119,9 @@ class _LeastSquares(Estimator):
         totals = np.vstack([self.responses.cluster_totals(influence[:n]), influence[n:]])
         return totals.T @ totals
 
-    def _unscaled(self, name: str, statistic: float, df: int, *correction: float) -> ChiSquare:
+    def _unscaled(
+        self, name: str, statistic: float, df: int, correction: tuple[float, float] = (1.0, 0.0)
+    ) -> ChiSquare:
         n_groups = len(self.moments)
         return ChiSquare(name, statistic, df, len(self.responses) - n_groups, n_groups, *correction)
 
@@ -168,7 +170,7 @@ class DiagonalWLS(_LeastSquares):
         trace = cov.trace() - inner.trace()
         square_trace = (cov**2).sum() - 2 * (reached**2).sum() + (inner**2).sum()
         correction = Spread(trace, square_trace).correction(df)
-        return self._unscaled("scaled chi-square", statistic, df, *correction)
+        return self._unscaled("scaled chi-square", statistic, df, correction)
 
 
 class LeastSquaresPoint(Point):
