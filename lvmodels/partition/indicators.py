@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from lvmodels.arrays import Floats
 from lvmodels.data.items import Items
 from lvmodels.fit import Fit
-from lvmodels.graphs.structure import factor_moments, standard_form
+from lvmodels.graphs.structure import factor_moments
 from lvmodels.likelihood.cells import information_and_skew
-from lvmodels.likelihood.form import Form
+from lvmodels.partition.extras import TRAITS, on_one_factor, with_extras
 from lvmodels.scoring.priors import Normal, pooled
 from lvmodels.spec.matrices import Matrices
 
@@ -43,7 +42,9 @@ class Comparison:
         self.means = np.array([normal.mean for normal in normals])
         self.sds = np.sqrt(np.array([normal.cov.diagonal() for normal in normals]).clip(1e-12))
         # The reference group's items stand for every group's.
-        each = [root.calibration.groups[0], *(groups[0] for groups in subgroups)]
+        each = [root.calibration.groups[0]]
+        for groups, normal in zip(subgroups, normals[1:], strict=True):
+            each.append(with_extras(layout.items, groups[0], normal, each[0].extras))
         self._stacked = Matrices(*map(np.array, zip(*each, strict=True)))
         sample = root.problem.sample
         of_items = np.vstack([sample.observed.sum(axis=0), answers.sum(axis=1)])
@@ -86,19 +87,12 @@ class Comparison:
 def _precision(items: Items, m: Matrices, whole: Normal) -> tuple[Floats, Floats]:
     """Each threshold's share in its item's location, and one answer's variance about a location."""
     explained = (m.loadings @ whole.cov * m.loadings).sum(axis=1).clip(0)
-    as_one_factor = m._replace(
-        loadings=np.sqrt(explained)[:, None],
-        intercepts=m.intercepts + m.loadings @ whole.mean,
-        residual_var=np.abs(m.residual_var).clip(1e-9),
-    )
-    slopes, cuts = standard_form(as_one_factor, np.zeros(1), np.eye(1))
-    squares = cuts**2 / (items.link_sd[:, None] ** 2 + slopes**2)
+    form = on_one_factor(m, whole)
+    squares = form.cuts**2 / (items.link_sd[:, None] ** 2 + form.slopes**2)
     density = np.exp(-0.5 * squares.clip(max=50)) * items.has_cut
     noise = np.abs(m.residual_var) + 0.05 * explained
     if items.any_ordinal:
-        table = Form(slopes, cuts, m.extras).table(
-            items, ndtri(np.linspace(0.025, 0.975, 20))[None]
-        )
+        table = form.table(items, TRAITS)
         noise = np.where(items.ordinal, 1 / information_and_skew(table)[0].mean(axis=1), noise)
     shares = density / np.maximum(density.sum(axis=1, keepdims=True), 1e-300)
     return shares, np.concatenate([noise, whole.cov.diagonal()])
