@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 import lvmodels as lv
 from forest import GrownForest, LVForest, LVTree
 from lvmodels.arrays import Floats
 from simulations import designs
+from simulations.benchmarks.yardsticks import item_response_loss
 
 #: Named arrays: slopes and intercepts, scores, a chi-square, or people's leaves.
 type Answer = dict[str, Any]
@@ -42,6 +43,7 @@ def jobs(seed: int, published_trees: int) -> Iterator[Job]:
     """Every job, on data drawn from this seed."""
     yield from _forests(np.random.default_rng([seed, 1]), published_trees)
     yield from _item_response(np.random.default_rng([seed, 2]))
+    yield from _other_families(np.random.default_rng([seed, 4]))
     yield from _factor_analysis()
 
 
@@ -103,31 +105,9 @@ def _item_response(rng: np.random.Generator) -> Iterator[Job]:
     trait = rng.normal(size=50_000)
     graded = _logit_answers(trait, 20, 5, rng)
 
-    def fitting(title: str, task: str, target: int, data: pd.DataFrame) -> Job:
-        by_group = "group" in data
-        model = lv.grm(
-            data.columns.drop("group", errors="ignore"), group="group" if by_group else None
-        )
-
-        def fit() -> lv.Fit:
-            found = model.fit(data)
-            _ = by_group or found.parameters
-            return found
-
-        return Job(
-            title,
-            task,
-            target,
-            data,
-            fit,
-            _item_parameters,
-            lambda answer, _: _deviance(answer, data) / 2,
-            0.01,
-        )
-
-    yield fitting("Five-group 2PL, 4,800 x 15", "multigroup", 10, pooled.assign(group=group))
-    yield fitting("2PL with SEs, 4,800 x 15", "twopl", 2, binary)
-    yield fitting("Graded with SEs, 50,000 x 20", "graded", 5, graded)
+    yield _calibrating("Five-group 2PL, 4,800 x 15", "multigroup", 10, pooled.assign(group=group))
+    yield _calibrating("2PL with SEs, 4,800 x 15", "twopl", 2, binary)
+    yield _calibrating("Graded with SEs, 50,000 x 20", "graded", 5, graded)
     fit = lv.grm(graded.columns).fit(graded)
     yield Job(
         "Its EAP scores",
@@ -139,6 +119,39 @@ def _item_response(rng: np.random.Generator) -> Iterator[Job]:
         lambda answer, _: float(np.sqrt(np.mean((np.ravel(answer["scores"]) - trait) ** 2))),
         1e-4,
     )
+
+
+def _other_families(rng: np.random.Generator) -> Iterator[Job]:
+    def answers(family: str, n_items: int, steps: list[float]) -> pd.DataFrame:
+        lines = []
+        for j in range(n_items):
+            cuts = enumerate(rng.uniform(-1.5, 1.5) + np.array(steps), 1)
+            lines.append(f"theta =~ {rng.uniform(0.8, 2):.2f}*y{j}")
+            lines += [f"y{j} | {cut:.2f}*t{k}" for k, cut in cuts]
+        data = lv.Model("\n".join(lines), family=family).simulate(4800, rng).astype(int)
+        return data - data.min()
+
+    partial_credit, guessing = (
+        answers("gpcm", 15, [-1.5, -0.5, 0.5, 1.5]),
+        answers("threepl", 30, [0]),
+    )
+    yield _calibrating("Partial credit with SEs, 4,800 x 15", "gpcm", 3, partial_credit)
+    yield _calibrating("3PL with SEs, 4,800 x 30", "threepl", 3, guessing)
+
+
+def _calibrating(title: str, task: str, target: int, data: pd.DataFrame) -> Job:
+    by_group, preset = "group" in data, {"gpcm": lv.gpcm, "threepl": lv.threepl}.get(task, lv.grm)
+    model = preset(data.columns.drop("group", errors="ignore"), group="group" if by_group else None)
+
+    def fit() -> lv.Fit:
+        fitted = model.fit(data)
+        _ = by_group or fitted.parameters
+        return fitted
+
+    def error(answer: Answer, _: Answer) -> float:
+        return item_response_loss(answer, data, task)
+
+    return Job(title, task, target, data, fit, _item_parameters, error, 0.01)
 
 
 def _factor_analysis() -> Iterator[Job]:
@@ -199,23 +212,7 @@ def _item_parameters(fit: lv.Fit) -> Answer:
     return {
         "slopes": items.loadings[:, 0],
         "intercepts": -items.thresholds,
+        "guessing": expit(items.extras),
         "means": [trait.mean[0] for trait in traits],
         "variances": [trait.cov[0, 0] for trait in traits],
     }
-
-
-def _deviance(answer: Answer, data: pd.DataFrame) -> float:
-    """-2 log-likelihood of anyone's estimates, on 161 nodes and with none of our own code."""
-    nodes = np.linspace(-8, 8, 161)
-    log_weights = -(nodes**2) / 2 - logsumexp(-(nodes**2) / 2)
-    slopes = np.ravel(answer["slopes"])
-    intercepts = np.reshape(answer["intercepts"], (len(slopes), -1))
-    total = 0.0
-    for g, rows in data.groupby(data.get("group", np.zeros(len(data), int))):
-        trait = answer.get("means", [0])[g] + np.sqrt(answer.get("variances", [1])[g]) * nodes
-        joint = np.tile(log_weights, (len(rows), 1))
-        for slope, own, item in zip(slopes, intercepts, data.columns, strict=False):
-            above = expit(np.r_[np.inf, own, -np.inf][:, None] + slope * trait)
-            joint += np.log(-np.diff(above, axis=0).clip(max=-1e-300))[rows[item]]
-        total -= 2 * logsumexp(joint, axis=1).sum()
-    return total

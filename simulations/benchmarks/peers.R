@@ -39,6 +39,19 @@ item_response <- function() {
     fit <- mirt(data, 1, verbose = FALSE)
     return(timed(function() fscores(fit, full.scores.SE = TRUE), function(s) list(scores = s[, 1])))
   }
+  if (task == "gpcm") {
+    return(timed(function() mirt(data, 1, "gpcm", SE = TRUE, verbose = FALSE), function(fit) {
+      items <- item_parameters(coef(fit, simplify = TRUE)$items)
+      list(slopes = items$slopes, intercepts = t(diff(t(items$intercepts))))
+    }))
+  }
+  if (task == "threepl") {
+    model <- sprintf("F = 1-%d\nPRIOR = (1-%d, g, norm, -1.4, 1)", ncol(data), ncol(data))
+    return(timed(function() mirt(data, model, "3PL", SE = TRUE, verbose = FALSE), function(fit) {
+      items <- coef(fit, simplify = TRUE)$items
+      c(item_parameters(items), list(guessing = unname(items[, "g"])))
+    }))
+  }
   timed(
     function() mirt(data, 1, SE = TRUE, verbose = FALSE),
     function(fit) item_parameters(coef(fit, simplify = TRUE)$items)

@@ -19,7 +19,7 @@ from simulations.benchmarks.timing import best_time
 
 _R_PACKAGES = {
     "semtree": ("random_tree", "tree"),
-    "mirt": ("multigroup", "twopl", "graded", "eap"),
+    "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap"),
     "lavaan": ("cfa", "wlsmv", "map"),
 }
 _r_results: dict[str, dict[str, Any]] = {}
@@ -54,10 +54,10 @@ def _mirt(mirt: Any, job: Job) -> _Run:
     answers = job.data.drop(columns="group", errors="ignore").to_numpy
 
     def items(model: Any) -> Answer:
-        found = model.parameters
-        return _from_locations(
-            found["discrimination"], found.get("difficulty", found.get("thresholds"))
-        )
+        estimates = model.parameters
+        (locations,) = estimates.keys() & {"difficulty", "thresholds", "steps"}
+        answer = _from_locations(estimates["discrimination"], estimates[locations])
+        return answer | {"guessing": estimates.get("guessing")}
 
     def groups(result: Any) -> Answer:
         traits = result.latent_distributions
@@ -67,8 +67,7 @@ def _mirt(mirt: Any, job: Job) -> _Run:
     if job.task == "multigroup":
         fit = import_module("mirt.multigroup").fit_multigroup
         return lambda: fit(answers(), job.data["group"].to_numpy(), invariance="scalar"), groups
-    if job.task in ("twopl", "graded"):
-        family = "2PL" if job.task == "twopl" else "GRM"
+    if family := {"twopl": "2PL", "graded": "GRM", "gpcm": "GPCM", "threepl": "3PL"}.get(job.task):
         return lambda: mirt.fit_mirt(answers(), family), lambda result: items(result.model)
     if job.task == "eap":
         fitted = mirt.fit_mirt(answers(), "GRM", compute_standard_errors=False)
@@ -77,8 +76,8 @@ def _mirt(mirt: Any, job: Job) -> _Run:
 
 
 def _girth(girth: Any, job: Job) -> _Run:
-    """It gives no standard errors, so its job is the smaller."""
-    fit = {"twopl": girth.twopl_mml, "graded": girth.grm_mml}.get(job.task)
+    """It gives no standard errors, so its job is the smaller. Its 3PL fails with current NumPy."""
+    fit = {"twopl": girth.twopl_mml, "graded": girth.grm_mml, "gpcm": girth.pcm_mml}.get(job.task)
     if fit is None:
         return None
 
