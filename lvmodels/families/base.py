@@ -56,9 +56,12 @@ class Family(ABC):
         """
 
     def reads(self, n_categories: int) -> Ints:
-        """A line per table row: which of the item's parameters `logp` gets; by default all."""
-        n_parameters = n_categories - 1 + len(self.extras)
-        return np.tile(np.arange(n_parameters), (n_categories, 1))
+        """A line per table row: which of the item's parameters `logp` gets.
+
+        By default it gets all, the extras first, as items can have different numbers of thresholds.
+        """
+        places = np.arange(n_categories - 1 + len(self.extras))
+        return np.tile(np.roll(places, len(self.extras)), (n_categories, 1))
 
     def readable(self, extras: Floats) -> dict[str, float]:
         """One item's extra parameters, as `Fit.irt_parameters` names and shows them."""

@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from scipy.special import expit
 
 from lvmodels.arrays import Floats
-from lvmodels.families.base import Family
+from lvmodels.families.base import Family, category_moments
 from lvmodels.families.graded import Graded
 
 # Data say little about guessing. This puts it near .2, and between .03 and .64 with 95%.
@@ -23,7 +23,7 @@ class Guessing(Family):
     n_read = 2
 
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
-        threshold, logit_guess = parameters
+        logit_guess, threshold = parameters
         right = pt.log(pt.exp(logit_guess) + pt.sigmoid(predictor - threshold))
         wrong = -pt.softplus(predictor - threshold)
         return pt.switch(answer > 0, right, wrong) - pt.softplus(logit_guess)
@@ -38,4 +38,6 @@ class Guessing(Family):
         guess, known = expit(_PRIOR_MEAN), np.zeros_like(shares)
         known[:, 1] = np.maximum((shares[:, 1] - guess) / (1 - guess), shares[:, 1] / 3)
         known[:, 0] = 1 - known[:, 1]
-        return Graded("logit").start(known, correlations)
+        # Lucky answers weaken the correlation that known ones have.
+        weakening = (1 - guess) * category_moments(known)[1] / category_moments(shares)[1]
+        return Graded("logit").start(known, correlations / weakening)
