@@ -17,6 +17,8 @@ from lvmodels.likelihood.integrator import Integral, Integrator
 from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import SiteIntegral
 
+_MOST_KEPT = 2**20  # numbers in all people's posteriors
+
 type Block = tuple[slice, Design, Integral]
 
 
@@ -55,17 +57,20 @@ class SharedLikelihood:
         self.value = value if math.isfinite(value) else -np.inf
 
     def blocks(self) -> Iterator[Block]:
-        """Runs of people with their integrals, which are kept if there is only one."""
+        """Runs of people with their integrals, which are kept if they take little memory."""
         if self._kept:
             yield from self._kept
             return
         n_sites = self.integrator.n_sites
-        runs = mixture.blocks(len(self.weights), n_sites * (self.table.shape[1] + 2 * n_sites))
+        n_people, per_person = len(self.weights), n_sites * (self.table.shape[1] + 2 * n_sites)
+        runs, kept = mixture.blocks(n_people, per_person), []
         for people in runs:
             design = self.design.part(people)
             integral = self.integrator.integrate(design, self.table.logp, self.form, self.grid)
-            self._kept = [(people, design, integral)] if len(runs) == 1 else []
+            if len(runs) == 1 or n_people * per_person <= _MOST_KEPT:
+                kept.append((people, design, integral))
             yield people, design, integral
+        self._kept = kept
 
     @cached_property
     def d_table(self) -> Floats:
