@@ -13,6 +13,8 @@ from .inference.pooling import rubin as rubin
 from .io.reading.reader import read as read
 from .io.saving.loading import load as load
 from .model import Model as Model
+from .moderated import Moderated as Moderated
+from .moderation.bias import Bias as Bias
 from .presets import gpcm as gpcm
 from .presets import grm as grm
 from .presets import threepl as threepl

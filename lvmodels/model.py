@@ -12,12 +12,13 @@ import pandas as pd
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.formats import refuse_mixed_formats
 from lvmodels.data.responses import Responses
-from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
+from lvmodels.errors import DataError, FitError, FitWarning, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
 from lvmodels.estimation.solve import unidentified
 from lvmodels.families import FAMILIES, GRADED
 from lvmodels.fit import Fit
 from lvmodels.problem import Problem
+from lvmodels.scoring.predictors import names_of
 from lvmodels.scoring.simulate import Seed, Sizes, population, simulate
 from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
 from lvmodels.spec.layout import Layout
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
     from lvmodels.bayes.posterior import Posterior
+    from lvmodels.moderated import Moderated
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,47 @@ class Model:
         """
         estimator = self.choose_estimator(estimator)
         return self.fit_problem(self.prepare(data, estimator, weights, cluster, priors))
+
+    def moderate(
+        self,
+        data: pd.DataFrame,
+        covariates: Sequence[str],
+        weights: str | None = None,
+        cluster: str | None = None,
+        priors: ModePriors | None = None,
+        *,
+        anchors: Sequence[str] = (),
+        force: Sequence[Sequence[str]] = (),
+    ) -> Moderated:
+        """Let covariates move the trait's distribution and the items, as far as the data show.
+
+        Parameters
+        ----------
+        data, weights, cluster, priors
+            As in `fit`. A missing covariate drops nobody.
+        covariates
+            Columns. Numbers and ordered categories act smoothly, and other categories by level.
+        anchors
+            Items that nothing moves. None are needed: the sparsest explanation wins.
+        force
+            Effects that are in the model whatever the data say, as ``(item, covariate)`` for an
+            item's location or ``(item, covariate, parameter)``.
+        """
+        from lvmodels.moderated import Moderated
+        from lvmodels.moderation.analysis import check_request, moderate
+        from lvmodels.moderation.basis import Basis
+
+        covariates, anchors = names_of(covariates), names_of(anchors)
+        problem = self.prepare(data, "ml", weights, cluster, priors)
+        check_request(problem, covariates, anchors)
+        basis = Basis.learn(problem.data.iloc[problem.rows], covariates, problem.sample.weights)
+        single = self.fit_problem(problem)
+        if not (single.converged and single.admissible):
+            raise FitError(f"The model cannot be moderated until it fits everyone. {single.status}")
+        moderation = moderate(problem, single.solution, single.calibration, basis, anchors, force)
+        if not moderation.converged:
+            warnings.warn("The moderated model did not converge.", FitWarning, stacklevel=2)
+        return Moderated(single, moderation)
 
     def simulate(self, n: Sizes, seed: Seed = None, with_factors: bool = False) -> pd.DataFrame:
         """Answers from the population whose values the syntax gives, as in ``0.7*x2``.

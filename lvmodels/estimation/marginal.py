@@ -48,7 +48,7 @@ class MarginalML(Estimator):
 
     def __init__(self, layout: Layout, responses: Responses) -> None:
         super().__init__(layout, responses)
-        values, group, weights = responses.padded(_uninformed_categories(layout, responses))
+        values, group, weights = responses.padded(uninformed_categories(layout, responses))
         self.integrator = _integrator(layout, responses, choice.MOST_ON_SEARCHED_GRID)
         self.layout, self.is_coarse = layout, False
         self.patterns: dict[int, _Patterns] = {}
@@ -306,7 +306,7 @@ def _parts(point: Point) -> dict[int, _GroupPart]:
     return point.parts
 
 
-def _uninformed_categories(layout: Layout, responses: Responses) -> Mask:
+def uninformed_categories(layout: Layout, responses: Responses) -> Mask:
     """The categories that are empty in a group, and in every group sharing its thresholds."""
     counts = responses.category_counts
     empty = empty_categories(layout.items, counts)

@@ -54,12 +54,14 @@ class SiteIntegral(Integral):
 class Propagation(Integrator):
     """For models whose matrices are nonzero only where `pattern` is, and answers like `values`."""
 
-    def __init__(self, items: Items, pattern: Matrices, values: Floats) -> None:
+    def __init__(
+        self, items: Items, pattern: Matrices, values: Floats, split_numeric: bool = True
+    ) -> None:
         self.items = items
         loads = pattern.loadings != 0
         # A split keeps an item integrable even if it has little or no residual of its own.
         covaries = np.count_nonzero(pattern.residual_cov, axis=1) > 1
-        self.is_split = covaries | ~items.ordinal | (pattern.residual_var == 0)
+        self.is_split = covaries | (~items.ordinal & split_numeric) | (pattern.residual_var == 0)
         has_own = self.is_split | (loads.sum(axis=1) > 1)
         n_items, n_factors = loads.shape
         keys = np.where(has_own, n_factors + np.arange(n_items), loads.argmax(axis=1))
@@ -110,13 +112,25 @@ class Propagation(Integrator):
     ) -> tuple[Floats, Floats]:
         assert isinstance(integral, SiteIntegral)
         mean, cov = factor_moments(m)
-        reads = self.of_factors + self.of_items @ m.loadings
-        beside = self._by_site(m).residual_cov.diagonal() - self.of_items @ self._noise(m)
-        with_sites = cov @ reads.T / np.sqrt(np.vecdot(reads @ cov, reads) + beside)
+        with_sites = cov @ self._standard_reads(m).T
         shifts = integral.by_mean @ with_sites.T
         products = (with_sites[:, None] * with_sites[:, :, None]).reshape(len(cov), -1)
         squares = cov.diagonal() + 2 * integral.by_cov.reshape(len(shifts), -1) @ products.T
         return mean + shifts, squares - shifts**2
+
+    def reach_of_factors(self, m: Matrices) -> tuple[Floats, Floats]:
+        """Factors x items: how far a factor's SD moves an item's site. Then each item's residual
+        SD, in the units of the standard form.
+        """
+        reach = self._standard_reads(m)[self.sites] * np.sqrt(factor_moments(m)[1].diagonal())
+        noise = np.where(self.is_split, self._noise(m), m.residual_var)
+        return reach.T, np.sqrt(np.abs(m.residual_var) / noise)
+
+    def _standard_reads(self, m: Matrices) -> Floats:
+        """Sites x factors: the standardised sites' loadings."""
+        reads, cov = self.of_factors + self.of_items @ m.loadings, factor_moments(m)[1]
+        beside = self._by_site(m).residual_cov.diagonal() - self.of_items @ self._noise(m)
+        return reads / np.sqrt(np.vecdot(reads @ cov, reads) + beside)[:, None]
 
     def moves_sites(self, directions: Matrices) -> Mask:
         """Which directions do more than move slopes and cuts in a straight line."""

@@ -1,0 +1,153 @@
+"""From a fit and its covariates to a moderated model and its tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lvmodels import limits
+from lvmodels.arrays import Floats
+from lvmodels.errors import DataError, ModelError, require_choice
+from lvmodels.estimation.solve import Solution
+from lvmodels.graphs.structure import factor_moments
+from lvmodels.moderation import bias
+from lvmodels.moderation.basis import Basis
+from lvmodels.moderation.calibration import ModeratedCalibration
+from lvmodels.moderation.contrasts import Contrasts
+from lvmodels.moderation.directions import Directions
+from lvmodels.moderation.fitting import Estimates, Forced, Search
+from lvmodels.moderation.offsets import Offsets
+from lvmodels.moderation.population import Evaluation, Population
+from lvmodels.problem import Problem
+from lvmodels.scoring.calibration import Calibration
+from lvmodels.spec.matrices import Matrices
+
+_KEPT_DRAWS = 100
+
+
+@dataclass(frozen=True)
+class Moderation:
+    """A moderated model, and what its sample showed. `loglik` is the sample's, weighted."""
+
+    calibration: ModeratedCalibration
+    effects: pd.DataFrame
+    bias: bias.Bias
+    loglik: float
+    converged: bool
+
+
+def check_request(problem: Problem, covariates: Sequence[str], anchors: Sequence[str]) -> None:
+    """Refuse what cannot be moderated, before anything is fitted."""
+    names = problem.codebook.names
+    limits.enforce(len(names), limits.MODERATED_ITEMS, "items to moderate", ModelError)
+    if not covariates:
+        raise DataError("Name at least one covariate.")
+    if both := [name for name in covariates if name in names]:
+        raise ModelError(f"{both[0]!r} cannot be both an item and a covariate.")
+    for anchor in anchors:
+        require_choice("Each anchor", anchor, names)
+    if problem.unlinked:
+        raise ModelError(f"Moderation needs one scale, but nothing links {problem.unlinked}.")
+
+
+def moderate(
+    problem: Problem, solution: Solution, single: Calibration, basis: Basis,
+    anchors: Sequence[str] = (), force: Sequence[Sequence[str]] = (),
+) -> Moderation:  # fmt: skip
+    """Let the covariates of the basis move the model that `solution` fitted to everyone."""
+    sample, data = problem.sample, problem.data[basis.names].iloc[problem.rows]
+    population, columns = Population.of(problem.layout), basis.columns(data)
+    directions = Directions.of(population, single.groups[0], anchors)
+    forced = {_forced(effect, basis, directions) for effect in force}
+    estimates = Search(solution, population, basis, columns, directions).run(forced)
+    people, draws = estimates.people, estimates.draws
+    sensitivity = bias.Sensitivity.of(problem.codebook, sample, people, directions)
+    origin, unit = _whole_sample(people, sample.weights)
+    kept = draws[:: len(draws) // _KEPT_DRAWS][:_KEPT_DRAWS].copy()
+    calibration = ModeratedCalibration(
+        single, population, basis, directions, estimates.theta, estimates.coefficients, kept,
+        sensitivity.mimicry, origin, unit,
+    )  # fmt: skip
+    contrasts = Contrasts.of(basis, data, sample.weights)
+    by_column = (contrasts.differences() @ columns).toarray()
+    covariates = contrasts.table["covariate"].to_numpy()
+    is_own = covariates[:, None] == np.array(basis.names, object)[basis.term_of]
+    effects = (by_column * is_own).astype(np.float32) @ draws
+    is_forced = np.zeros(effects.shape[1:], bool)
+    for covariate, *direction in forced:
+        is_forced[(covariates == covariate) & ~contrasts.is_bend, directions.place(*direction)] = (
+            True
+        )
+    items = bias.item_table(
+        list(problem.codebook.names), contrasts, effects, sensitivity, directions
+    )
+    gaps = _gaps(problem, calibration, estimates, columns, contrasts, by_column)
+    table = bias.effect_table(contrasts, effects * _scales(calibration), directions, is_forced)
+    loglik = float(sample.weights @ people.loglik)
+    return Moderation(calibration, table, bias.Bias(items, gaps), loglik, estimates.converged)
+
+
+def _forced(effect: Sequence[str], basis: Basis, directions: Directions) -> Forced:
+    if isinstance(effect, str) or len(effect) not in (2, 3):
+        raise ModelError(
+            f"force takes (item, covariate) or (item, covariate, parameter), not {effect!r}."
+        )
+    subject, covariate, *named = effect
+    require_choice("Each forced covariate", covariate, basis.names)
+    subjects = dict.fromkeys(direction.subject for direction in directions.each)
+    require_choice("Each forced item or factor, which no anchor can be,", subject, subjects)
+    parameters = [d.parameter for d in directions.each if d.subject == subject]
+    parameter = named[0] if named else parameters[0]
+    require_choice(f"The forced parameter of {subject!r}", parameter, parameters)
+    return covariate, subject, parameter
+
+
+def _whole_sample(people: Evaluation, weights: Floats) -> tuple[Floats, Floats]:
+    """The factors' means and SDs over everyone's priors."""
+    mean = np.average(people.prior_means, 0, weights)
+    squares = people.prior_variances + (people.prior_means - mean) ** 2
+    return mean, np.sqrt(np.average(squares, 0, weights))
+
+
+def _sds(groups: Sequence[Matrices], k: int) -> Floats:
+    """Groups x first-order factors."""
+    return np.sqrt([factor_moments(m)[1].diagonal()[:k] for m in groups])
+
+
+def _scales(calibration: ModeratedCalibration) -> Floats:
+    """By direction: what states a factor's mean in the whole sample's SDs."""
+    k, scales = calibration.mimicry.shape[1], np.ones(len(calibration.directions.each), np.float32)
+    sds = np.average(_sds(calibration.groups, k), 0, calibration.single.sizes)
+    scales[:k] = sds / calibration.unit[:k]
+    return scales
+
+
+def _gaps(
+    problem: Problem, calibration: ModeratedCalibration, estimates: Estimates,
+    columns: sparse.csr_array, contrasts: Contrasts, by_column: Floats,
+) -> pd.DataFrame:  # fmt: skip
+    sample, single, k = problem.sample, calibration.single, problem.layout.n_first_order
+    people, weights, scales = estimates.people, sample.weights, _scales(calibration)[:k]
+    sds = _sds(calibration.groups, k)[sample.group]
+    adjusted = bias.LatentMeans.of(people, weights, sds, calibration.unit)
+    # The single model's items, with the trait where the moderated model has it, are a near start.
+    offsets = np.zeros((len(sample), calibration.directions.width))
+    trait, sds = Offsets.of(offsets, sample.items), _sds(single.groups, k)[sample.group]
+    means = np.array([normal.mean for normal in single.distributions])[sample.group]
+    wanted = (
+        single.population.mean + (people.prior_means - calibration.origin) * calibration.stretch
+    )
+    trait.mean[:] = (wanted - means)[:, :k] / sds
+    spread = np.sqrt(people.prior_variances) * calibration.stretch
+    can_spread = calibration.directions.matrix[:, k : 2 * k].any(axis=0)
+    trait.log_sd[:] = np.log(spread[:, :k] / sds) * can_spread
+    alike = calibration.population.evaluate(
+        single.groups, sample.values, sample.group, offsets, True
+    )
+    naive = bias.LatentMeans.of(alike, weights, sds, calibration.unit * calibration.stretch)
+    mimicry = calibration.mimicry * scales
+    mimicked = estimates.draws @ mimicry.astype(np.float32) - estimates.coefficients @ mimicry
+    factors = list(single.factors[:k])
+    return bias.gap_table(factors, contrasts, sample, naive, adjusted, -by_column @ mimicked)

@@ -1,0 +1,166 @@
+"""Covariates as columns: a number as smooth curves in its ranks, and a category by its levels."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial.legendre import legvander
+from scipy import sparse
+
+from lvmodels.arrays import Floats, Ints
+from lvmodels.data.columns import plain
+from lvmodels.data.covariates import Covariate
+from lvmodels.errors import DataError
+
+MISSING = "(missing)"
+FEWEST = 5  # people, for a level to have a column or a value to be a knot
+_KNOTS = 41
+# Each curve's SD: the line's is that of a balanced 0/1 column, and finer wiggles are less likely.
+_CURVE_SDS = np.array([0.5, 0.5, 0.35, 0.25])
+
+
+@dataclass(frozen=True)
+class Term:
+    """One covariate's columns: `curves`, given at the `knots`, and then an indicator for each of
+    the `levels`. All are in the covariate's `numbers`, where a missing value is the level NaN.
+    """
+
+    covariate: Covariate
+    knots: Floats
+    curves: Floats  # knots x curves, each with mean 0
+    levels: Floats
+
+    @classmethod
+    def learn(cls, data: pd.DataFrame, name: str, weights: Floats) -> Term:
+        """Choose the columns, refusing a covariate that tells nobody apart, or everybody."""
+        covariate = Covariate.learn(data, name)
+        if covariate.kind == "nominal":
+            counts = pd.Series(covariate.numbers(data)).value_counts()
+            common = counts.index[counts >= FEWEST].astype(int)
+            labels = [covariate.labels[at] for at in common if at < len(covariate.labels)]
+            covariate = replace(covariate, labels=labels)
+        numbers = _numbers(covariate, data)
+        known, is_missing = np.isfinite(numbers), np.isnan(numbers)
+        levels = [np.nan] if FEWEST <= is_missing.sum() <= len(numbers) - FEWEST else []
+        knots, curves = np.empty(0), np.empty((0, 0))
+        if covariate.kind == "nominal" and len(covariate.labels) != 2:
+            sizes = np.bincount(numbers[known].astype(int))
+            levels = [*np.flatnonzero(sizes <= (~is_missing).sum() - FEWEST), *levels]
+        elif known.any():
+            knots, curves = _curves(numbers[known], weights[known])
+        if not (len(levels) or curves.size):
+            is_id = not known.any() and not is_missing.all()
+            raise DataError(
+                f"No level of the covariate {name!r} has {FEWEST} people. If it is an ID, leave it "
+                "out; if it is a number, convert it."
+                if is_id
+                else f"The covariate {name!r} is the same for nearly everyone. Leave it out."
+            )
+        return cls(covariate, knots, curves, np.array(levels, float))
+
+    @property
+    def shapes(self) -> list[str]:
+        """What each column is: a "line", a "bend", a "level" or "missing"."""
+        curves = ["line", "bend", "bend", "bend"][: self.curves.shape[1]]
+        return curves + ["missing" if np.isnan(level) else "level" for level in self.levels]
+
+    def numbers(self, data: pd.DataFrame) -> Floats:
+        """NaN where missing, and infinite for a level that is rare or new."""
+        return _numbers(self.covariate, data)
+
+    def columns(self, numbers: Floats) -> sparse.csr_array:
+        """People x columns. Whoever has no known value gets the average."""
+        known = np.isfinite(numbers)
+        at = np.where(known, numbers, 0.0)
+        curves = [np.interp(at, self.knots, curve) * known for curve in self.curves.T]
+        place = pd.Index(self.levels).get_indexer(numbers)
+        rows = np.flatnonzero(place >= 0)
+        shape = len(numbers), len(self.levels)
+        indicators = sparse.csr_array((np.ones(len(rows)), (rows, place[rows])), shape)
+        dense = sparse.csr_array(np.reshape(curves, (len(curves), len(numbers))).T)
+        return sparse.hstack([dense, indicators], format="csr")
+
+
+@dataclass(frozen=True)
+class Basis:
+    """All covariates' columns, and their `means` among the fitted people."""
+
+    terms: Sequence[Term]
+    means: Floats
+
+    @classmethod
+    def learn(cls, data: pd.DataFrame, names: Sequence[str], weights: Floats) -> Basis:
+        """The basis for these people, refusing a covariate that repeats another."""
+        terms = [Term.learn(data, name, weights) for name in names]
+        codes = [pd.factorize(term.numbers(data), use_na_sentinel=False)[0] for term in terms]
+        firsts = [term.columns(term.numbers(data))[:, [0]].toarray()[:, 0] for term in terms]
+        for a, b in combinations(range(len(terms)), 2):
+            is_smooth = terms[a].curves.shape[1] > 1 and terms[b].curves.shape[1] > 1
+            is_same = np.array_equal(codes[a], codes[b]) and not is_smooth
+            if is_same or (is_smooth and abs(np.corrcoef(firsts[a], firsts[b])[0, 1]) > 0.999):
+                raise DataError(
+                    f"The covariates {names[a]!r} and {names[b]!r} say the same about everyone, so "
+                    "their effects cannot be told apart. Leave one out."
+                )
+        basis = cls(terms, np.empty(0))
+        return replace(basis, means=weights @ basis.columns(data) / weights.sum())
+
+    @property
+    def names(self) -> list[str]:
+        """The covariates' names."""
+        return [term.covariate.name for term in self.terms]
+
+    @cached_property
+    def term_of(self) -> Ints:
+        """The term of each column."""
+        return np.repeat(np.arange(len(self.terms)), [len(term.shapes) for term in self.terms])
+
+    @cached_property
+    def shapes(self) -> list[str]:
+        """What each column is."""
+        return [shape for term in self.terms for shape in term.shapes]
+
+    def columns(self, data: pd.DataFrame) -> sparse.csr_array:
+        """People x columns, not centred."""
+        parts = [term.columns(term.numbers(data)) for term in self.terms]
+        return sparse.hstack(parts, format="csr")
+
+    def combined(self, columns: sparse.csr_array, coefficients: Floats) -> Floats:
+        """The centred columns times their coefficients."""
+        return columns @ coefficients - self.means @ coefficients
+
+    def warn_of_new_levels(self, data: pd.DataFrame) -> None:
+        """Many unknown levels suggest that the column is coded differently than it was."""
+        for term in self.terms:
+            is_new, name = np.isinf(term.numbers(data)), term.covariate.name
+            if is_new.sum() > max(0.5 * len(data), FEWEST):
+                warnings.warn(
+                    f"Most rows have a level of {name!r} that was rare or absent in the fitted "
+                    f"data, such as {plain(data[name][is_new].iloc[0])!r}. They get the average.",
+                    stacklevel=4,
+                )
+
+
+def _numbers(covariate: Covariate, data: pd.DataFrame) -> Floats:
+    numbers = covariate.numbers(data)
+    is_missing = data[covariate.name].isna().to_numpy()
+    return np.where(is_missing, np.nan, np.where(np.isnan(numbers), np.inf, numbers))
+
+
+def _curves(numbers: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Knots, and at them orthogonal polynomials in the ranks, which no wild value can bend."""
+    edge = min(FEWEST / len(numbers), 0.5)
+    shares = np.linspace(0, 1, _KNOTS).clip(edge - 1e-9, 1 - edge + 1e-9)
+    knots = np.unique(np.quantile(numbers, shares, method="inverted_cdf"))
+    ordered = np.sort(numbers.clip(knots[0], knots[-1]))
+    ranks = sum(ordered.searchsorted(knots, side) for side in ("left", "right")) / len(ordered) - 1
+    degree = min(len(knots) - 1, len(_CURVE_SDS))
+    at_knots = legvander(ranks, degree)
+    at_people = np.column_stack([np.interp(numbers, knots, curve) for curve in at_knots.T])
+    root = np.linalg.cholesky(at_people.T * (weights / weights.sum()) @ at_people)
+    curves = np.linalg.solve(root, at_knots.T).T[:, 1:] * _CURVE_SDS[:degree]
+    return knots, curves / np.ptp(curves) if degree == 1 else curves

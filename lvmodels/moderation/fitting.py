@@ -1,0 +1,156 @@
+"""Estimating a moderated model: Newton steps, in which the coefficients take a posterior mean."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from lvmodels.arrays import Floats
+from lvmodels.errors import FitError
+from lvmodels.estimation.marginal import uninformed_categories
+from lvmodels.estimation.solve import Solution
+from lvmodels.linalg import inverse
+from lvmodels.moderation.basis import Basis
+from lvmodels.moderation.directions import COUNTS, SIZES, Directions
+from lvmodels.moderation.gibbs import Chain
+from lvmodels.moderation.population import Evaluation, Population
+from lvmodels.moderation.quadratic import Quadratic
+
+#: The covariate, subject and parameter of an effect that is in the model whatever the data say.
+type Forced = tuple[str, str, str]
+
+_MOST_PASSES, _MOST_HALVINGS = 20, 6
+_BURN_IN, _SWEEPS, _FINAL_SWEEPS = 30, 100, 1000
+_MOST_DRAWN = 2**25  # coefficients x draws
+_SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.01  # a step's squared length, in standard errors
+_LONGEST_STEP = 1.0  # in a direction's unit
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """The free parameters, the coefficients' posterior mean and draws, and people at that mean."""
+
+    theta: Floats
+    coefficients: Floats  # columns x directions
+    draws: Floats
+    people: Evaluation
+    converged: bool
+
+
+class Search:
+    """The search from one model for everyone, whose `solution` it starts at."""
+
+    def __init__(
+        self, solution: Solution, population: Population, basis: Basis, columns: sparse.csr_array,
+        directions: Directions,
+    ) -> None:  # fmt: skip
+        self.population, self.basis, self.columns = population, basis, columns
+        self.directions, self.sample = directions, solution.estimator.responses
+        self.penalty, layout = solution.penalty, population.layout
+        self.padded = self.sample.padded(uninformed_categories(layout, self.sample))
+        self.single_information = solution.point.expected_information()
+        if layout.items.any_ordinal:
+            self.single_information = solution.point.information()
+        self.theta = solution.point.theta
+        self.coefficients = np.zeros((columns.shape[1], len(directions.each)))
+        self.people = self._evaluate(self.theta, self.coefficients)
+
+    def run(self, forced: Collection[Forced]) -> Estimates:
+        """Step until what is left is no more than the sampler's own noise, and then sample long."""
+        quadratic, converged = self._quadratic(), False
+        chain = self._chain(quadratic, forced)
+        for _ in range(_MOST_PASSES):
+            chain.run(quadratic, self.coefficients, _BURN_IN)
+            target, _ = chain.run(quadratic, self.coefficients, _SWEEPS)
+            length = quadratic.length(target - self.coefficients)
+            length += self._step(target)
+            quadratic = self._quadratic()
+            if converged := length < _SETTLED + _NOISE_PER_COEFFICIENT * target.size:
+                break
+        n_draws = int(np.clip(_MOST_DRAWN // self.coefficients.size, 200, _FINAL_SWEEPS))
+        target, draws = chain.run(quadratic, self.coefficients, _FINAL_SWEEPS, n_draws)
+        self._step(target)
+        real = Evaluation(*(part[: len(self.sample)] for part in self.people))
+        return Estimates(self.theta, self.coefficients, draws, real, converged)
+
+    def _offsets(self, coefficients: Floats) -> Floats:
+        """Everyone's, and none for the half answers that keep empty categories possible."""
+        offsets = np.zeros((len(self.padded[0]), self.directions.width))
+        by_column = coefficients @ self.directions.matrix
+        offsets[: len(self.sample)] = self.basis.combined(self.columns, by_column)
+        return offsets
+
+    def _evaluate(self, theta: Floats, coefficients: Floats) -> Evaluation:
+        values, group, _ = self.padded
+        groups = self.population.layout.all_matrices(theta)
+        with np.errstate(all="ignore"):  # a trial step may leave the parameter space
+            return self.population.evaluate(
+                groups, values, group, self._offsets(coefficients), True
+            )
+
+    def _quadratic(self) -> Quadratic:
+        people, n = self.people, len(self.sample)
+        by_direction = people.by_offset[:n] @ self.directions.matrix.T
+        gradient = self.padded[2] @ people.by_theta + self._prior_pull()
+        return Quadratic.of(
+            by_direction, people.by_theta[:n], gradient, self.sample, self.basis, self.columns
+        )
+
+    def _prior_pull(self) -> Floats | float:
+        return self.penalty.precision * (self.penalty.mean - self.theta) if self.penalty else 0.0
+
+    def _step(self, target: Floats) -> float:
+        """Move towards these coefficients, with the free parameters following; how far those go."""
+        people, weights = self.people, self.padded[2]
+        longest = _LONGEST_STEP * self.directions.units
+        change = (target - self.coefficients).clip(-longest, longest)
+        left = weights * (1 - np.vecdot(people.by_offset, self._offsets(change)))
+        gradient = left @ people.by_theta + self._prior_pull()
+        # The outer product follows the moderated model, and the single model's keeps it steady.
+        outer_product = people.by_theta.T @ (people.by_theta * weights[:, None])
+        information = (outer_product + self.single_information) / 2
+        if self.penalty:
+            information += np.diag(self.penalty.precision)
+        step = inverse(information) @ gradient
+        # Shrinking the coefficients further may rightly lose some likelihood, but never much.
+        floor = weights @ people.loglik - 10 - 0.002 * len(weights) - 0.01 * change.size
+        for length in 0.5 ** np.arange(_MOST_HALVINGS):
+            theta, coefficients = self.theta + length * step, self.coefficients + length * change
+            try:
+                moved = self._evaluate(theta, coefficients)
+            except FitError:
+                continue
+            if weights @ moved.loglik > floor:
+                self.theta, self.coefficients, self.people = theta, coefficients, moved
+                break
+        return float(step @ gradient)
+
+    def _chain(self, quadratic: Quadratic, forced: Collection[Forced]) -> Chain:
+        basis, each, layout = self.basis, self.directions.each, self.population.layout
+        numbered: dict[tuple[int, str, str, str], int] = {}
+        classes = np.empty(self.coefficients.shape, np.intp)
+        for row, term, shape in zip(classes, basis.term_of.tolist(), basis.shapes, strict=True):
+            for d, (subject, parameter, kind, _, _) in enumerate(each):
+                if shape != "bend" and (basis.names[term], subject, parameter) in forced:
+                    kind = "forced"
+                elif shape == "bend":  # rarer than a line, for the trait and the items alike
+                    kind = {"mean": "common", "location": "shape"}.get(kind, kind)
+                name = parameter.rstrip("0123456789")
+                row[d] = numbered.setdefault((term, shape, name, kind), len(numbered))
+        counts = np.array([COUNTS[kind] for *_, kind in numbered])
+        rivals = _padded(
+            [
+                [f, *(self.directions.place(item, "location") for item in layout.indicators[f])]
+                for f in range(layout.n_first_order)
+            ]
+        )
+        # An order that depends on the data alone, so that renaming a level changes nothing.
+        order = np.argsort(-np.vecdot(quadratic.gradient, quadratic.gradient))
+        return Chain((self.directions.units[:, None] * SIZES) ** 2, classes, counts, rivals, order)
+
+
+def _padded(rows: Sequence[Sequence[int | None]]) -> np.ndarray:
+    kept = [[entry for entry in row if entry is not None] for row in rows]
+    width = max(map(len, kept))
+    return np.array([row + [-1] * (width - len(row)) for row in kept], np.intp)

@@ -1,0 +1,191 @@
+"""Gibbs sampling of sparse coefficients under a quadratic log-likelihood. It knows no model.
+
+Each coefficient has a *size*, which picks its prior variance, and belongs to a *class*, whose sizes
+have a Dirichlet prior that is integrated out.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lvmodels.arrays import Floats, Ints, kernel
+from lvmodels.likelihood.mixture import fast_exp
+from lvmodels.moderation.quadratic import Quadratic
+
+_SWEEPS_PER_SWAP = 4
+
+
+@dataclass
+class Chain:
+    """A prior, and where sampling under it has got to.
+
+    A row of `rivals` lists directions that can stand in for each other, padded with -1: the first,
+    a factor's mean, does what all the others, its items' locations, do together.
+    """
+
+    variances: Floats  # directions x sizes
+    classes: Ints  # columns x directions
+    counts: Floats  # classes x sizes: the prior's
+    rivals: Ints
+    order: Ints  # in which the columns are visited
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng(0)
+        self.sizes = np.ascontiguousarray(self.counts.argmax(axis=1)[self.classes])
+        self.state = np.zeros(self.classes.shape)
+
+    def run(
+        self, quadratic: Quadratic, centre: Floats, n_sweeps: int, n_draws: int = 0
+    ) -> tuple[Floats, Floats]:
+        """The posterior mean and some draws, for a quadratic in the change from `centre`."""
+        gradient, roots, overlap, centres = quadratic
+        counts, draws = self.counts.copy(), np.empty((n_draws, *centre.shape), np.float32)
+        np.add.at(counts, (self.classes, self.sizes), 1.0)
+        white = np.vecmat(self.state - centre, roots)
+        mean = _sweep(
+            gradient, roots, roots @ roots.mT, overlap.indptr.astype(np.intp),
+            overlap.indices.astype(np.intp), overlap.data, centres, white, self.state, self.sizes,
+            self.variances, self.classes, counts, self.rivals, self.order, n_sweeps, draws,
+            self.rng,
+        )  # fmt: skip
+        return mean, draws
+
+
+@kernel
+def _sweep(
+    gradient: Floats, roots: Floats, precisions: Floats, starts: Ints, others: Ints,
+    overlaps: Floats, centres: Floats, white: Floats, state: Floats, sizes: Ints, variances: Floats,
+    classes: Ints, counts: Floats, rivals: Ints, order: Ints, n_sweeps: int, draws: Floats,
+    rng: np.random.Generator,
+) -> Floats:  # fmt: skip
+    """Returns the mean of the coefficients' conditional means, which is steadier than draws'."""
+    n_columns, n_directions, rank = roots.shape
+    mean, common, felt = np.zeros(state.shape), np.zeros(rank), np.empty(rank)
+    slope, before = np.empty(n_directions), np.empty(n_directions)
+    for b in range(n_columns):
+        for a in range(rank):
+            common[a] += centres[b] * white[b, a]
+    for sweep in range(n_sweeps):
+        for b in order:
+            for a in range(rank):
+                felt[a] = -centres[b] * common[a]
+            for at in range(starts[b], starts[b + 1]):
+                other, overlap = others[at], overlaps[at]
+                for a in range(rank):
+                    felt[a] += overlap * white[other, a]
+            for d in range(n_directions):
+                bent = 0.0
+                for a in range(rank):
+                    bent += roots[b, d, a] * felt[a]
+                slope[d], before[d] = gradient[b, d] - bent, state[b, d]
+            column = slope, precisions[b], state[b], sizes[b], variances, classes[b], counts, rng
+            _draw_each(*column, mean[b])
+            if sweep % _SWEEPS_PER_SWAP == 0:
+                for f in range(len(rivals)):
+                    _swap_explanations(*column, rivals[f])
+            for d in range(n_directions):
+                change = state[b, d] - before[d]
+                if change != 0:
+                    for a in range(rank):
+                        white[b, a] += change * roots[b, d, a]
+                        common[a] += centres[b] * change * roots[b, d, a]
+        if len(draws):
+            kept = sweep * len(draws) // n_sweeps
+            for b in range(n_columns):
+                for d in range(n_directions):
+                    draws[kept, b, d] = state[b, d]
+    return mean / n_sweeps
+
+
+@kernel
+def _draw_each(
+    slope: Floats, precision: Floats, state: Floats, sizes: Ints, variances: Floats, classes: Ints,
+    counts: Floats, rng: np.random.Generator, mean: Floats,
+) -> None:  # fmt: skip
+    """Draw one column's coefficients in turn, keeping the log-likelihood's `slope` up to date."""
+    n_sizes = variances.shape[1]
+    chances, spreads = np.empty(n_sizes), np.empty(n_sizes)
+    for d in range(len(state)):
+        pull, kin = slope[d] + precision[d, d] * state[d], classes[d]
+        counts[kin, sizes[d]] -= 1
+        for k in range(n_sizes):
+            spreads[k] = variances[d, k] / (1 + precision[d, d] * variances[d, k])
+        total = spread = 0.0
+        for k in range(n_sizes):
+            evidence = fast_exp(0.5 * pull**2 * (spreads[k] - spreads[n_sizes - 1]))
+            chances[k] = max(counts[kin, k], 0.0) * evidence
+            chances[k] *= math.sqrt(max(1 - precision[d, d] * spreads[k], 0.0))
+            total, spread = total + chances[k], spread + chances[k] * spreads[k]
+        mean[d] += pull * spread / total
+        size, left = 0, rng.random() * total - chances[0]
+        while left >= 0 and size < n_sizes - 1:
+            size += 1
+            left -= chances[size]
+        sizes[d] = size
+        counts[kin, size] += 1
+        drawn = (
+            pull * spreads[size] + math.sqrt(spreads[size]) * rng.standard_normal() if size else 0.0
+        )
+        _set(d, drawn, state, slope, precision)
+
+
+@kernel
+def _swap_explanations(
+    slope: Floats, precision: Floats, state: Floats, sizes: Ints, variances: Floats, classes: Ints,
+    counts: Floats, rng: np.random.Generator, rivals: Ints,
+) -> None:  # fmt: skip
+    """A Metropolis step that calls the biased items sound and the sound ones biased.
+
+    One coefficient at a time could never get there. The rivals' values are integrated out.
+    """
+    n = 0
+    while n < len(rivals) and rivals[n] >= 0:
+        n += 1
+    n_sizes = variances.shape[1]
+    pulls, choices = np.empty(n), np.empty((2, n), np.intp)
+    large = 2 + int(rng.random() * (n_sizes - 2))
+    for a in range(n):
+        now = choices[0, a] = sizes[rivals[a]]
+        swapped = large - now if now == 0 or now == large else now
+        choices[1, a] = swapped if a else int(rng.random() * n_sizes)
+        pulls[a] = slope[rivals[a]]
+        for c in range(n):
+            pulls[a] += precision[rivals[a], rivals[c]] * state[rivals[c]]
+        counts[classes[rivals[a]], now] -= 1
+    lower, solved, sds, logs = np.empty((2, n, n)), np.empty((2, n)), np.empty((2, n)), np.zeros(2)
+    for way in range(2):  # a Cholesky factor of I + sd precision sd, and the pulls solved by it
+        for a in range(n):
+            kin, size = classes[rivals[a]], choices[way, a]
+            sds[way, a] = math.sqrt(variances[rivals[a], size])
+            solved[way, a] = sds[way, a] * pulls[a]
+            for c in range(a + 1):
+                entry = (a == c) + sds[way, a] * precision[rivals[a], rivals[c]] * sds[way, c]
+                for e in range(c):
+                    entry -= lower[way, a, e] * lower[way, c, e]
+                lower[way, a, c] = math.sqrt(entry) if a == c else entry / lower[way, c, c]
+                solved[way, a] -= (a != c) * lower[way, a, c] * solved[way, c]
+            solved[way, a] /= lower[way, a, a]
+            chance = max(counts[kin, size], 1e-300)
+            logs[way] += 0.5 * solved[way, a] ** 2 + math.log(chance / lower[way, a, a])
+            counts[kin, size] += 1
+        for a in range(n):
+            counts[classes[rivals[a]], choices[way, a]] -= 1
+    way = int(math.log(rng.random()) < logs[1] - logs[0])
+    for a in range(n - 1, -1, -1):
+        solved[way, a] += rng.standard_normal()
+        for c in range(a + 1, n):
+            solved[way, a] -= lower[way, c, a] * solved[way, c]
+        solved[way, a] /= lower[way, a, a]
+        sizes[rivals[a]] = choices[way, a]
+        counts[classes[rivals[a]], choices[way, a]] += 1
+        _set(rivals[a], sds[way, a] * solved[way, a], state, slope, precision)
+
+
+@kernel
+def _set(d: int, value: float, state: Floats, slope: Floats, precision: Floats) -> None:
+    change = value - state[d]
+    if change != 0:
+        state[d] = value
+        for e in range(len(slope)):
+            slope[e] -= change * precision[d, e]
