@@ -1,4 +1,7 @@
-"""The same jobs in other packages, with their default settings. None is a dependency."""
+"""The same jobs in other packages, with their default settings but our prior on guessing.
+
+None is a dependency.
+"""
 
 import json
 import shutil
@@ -13,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from simulations.benchmarks.jobs import Answer, Job
 from simulations.benchmarks.timing import best_time
@@ -68,11 +72,22 @@ def _mirt(mirt: Any, job: Job) -> _Run:
         fit = import_module("mirt.multigroup").fit_multigroup
         return lambda: fit(answers(), job.data["group"].to_numpy(), invariance="scalar"), groups
     if family := {"twopl": "2PL", "graded": "GRM", "gpcm": "GPCM", "threepl": "3PL"}.get(job.task):
-        return lambda: mirt.fit_mirt(answers(), family), lambda result: items(result.model)
+        options = {"priors": {"guessing": _guessing_prior()}} if family == "3PL" else {}
+        return lambda: mirt.fit_mirt(answers(), family, **options), lambda fit: items(fit.model)
     if job.task == "eap":
         fitted = mirt.fit_mirt(answers(), "GRM", compute_standard_errors=False)
         return lambda: mirt.fscores(fitted, answers()), lambda result: {"scores": result.theta}
     return None
+
+
+def _guessing_prior() -> Any:
+    """Our prior for Python's mirt, without a Jacobian, so that the two have the same mode."""
+    return import_module("mirt.estimation.priors").CustomPrior(
+        log_pdf_fn=lambda guess: -0.5 * (logit(guess) + 1.4) ** 2,
+        sample_fn=lambda size, rng: expit(rng.normal(-1.4, 1.0, size)),
+        mean_value=expit(-1.4),
+        grad_log_pdf_fn=lambda guess: -(logit(guess) + 1.4) / (guess * (1 - guess)),
+    )
 
 
 def _girth(girth: Any, job: Job) -> _Run:
