@@ -83,7 +83,9 @@ class Evidence:
         return height + self._normal_terms(method, people, x)
 
     def rough_height(self, method: str, people: Ints, x: Floats) -> Floats:
-        """`height`, were there no shared errors."""
+        """`height`, but without shared errors if each would take a quadrature."""
+        if not self.shared or self.shared.is_normal.all():
+            return self.height(method, people, x)
         answered = ~np.isnan(self.values[people]) & self.items.ordinal
         height = self._cells(people, x).logp.sum(axis=1, where=answered)
         return height + self._normal_terms(method, people, x)

@@ -58,13 +58,17 @@ class SharedErrors:
 
     def __init__(self, items: Items, form: Form, error_cov: Floats, values: Floats) -> None:
         self.involved: Mask = error_cov.any(axis=1)
-        at, columns = self.involved, (items.names, items.n_categories, items.family_names)
-        self.items = items = Items(*(tuple(compress(column, at)) for column in columns))
+        at = self.involved
+        self.items = items = Items(
+            tuple(compress(items.names, at)),
+            tuple(compress(items.n_categories, at)),
+            tuple(compress(items.family_names, at)),
+        )
         self.slopes, cuts, values = form.slopes[at], form.cuts[at, : items.n_cuts], values[:, at]
         self._pool = Form(self.slopes, cuts, form.extras[at, : items.n_extras]).pool
         self.answered = ~np.isnan(values)
         self._rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(np.intp)
-        self._is_normal = np.array([family.has_normal_residual for family in items.families])
+        self.is_normal = np.array([family.has_normal_residual for family in items.families])
         # The errors are `_effects` times independent variables, whose "variances" are `_signs`.
         sizes, axes = np.linalg.eigh(error_cov[np.ix_(at, at)])
         kept = np.abs(sizes) > 1e-12 * np.abs(sizes).max()
@@ -72,7 +76,7 @@ class SharedErrors:
         self._signs = np.diag(np.sign(sizes[kept]))
         # A numeric answer's term is exact, and never changes.
         numeric = self.answered & ~items.ordinal
-        self._precision, self._pull = 1.0 * numeric, np.zeros(values.shape)
+        self._precision, self._pull = numeric.astype(float), np.zeros(values.shape)
         if numeric.any():
             zero, one = cuts[:, :2].T
             self._pull = np.where(numeric, zero + (one - zero) * values, 0.0)
@@ -117,8 +121,8 @@ class SharedErrors:
             # Where guessing bends a likelihood upwards, the term only matches its slope.
             curvature = np.maximum(curvature, 0.0)
             shrinkage = np.maximum(1 - curvature * given.cavity_var, 1e-3)
-            step = self.answered[who] & self.items.ordinal
-            step = step * (1.0 if sweep < _UNDAMPED_SWEEPS else 0.5)
+            is_approximate = self.answered[who] & self.items.ordinal
+            step = is_approximate * (1.0 if sweep < _UNDAMPED_SWEEPS else 0.5)
             precision = curvature / shrinkage
             pull = slope + precision * (given.cavity_mean + given.cavity_var * slope)
             change = np.abs(slope - given.slope) + np.abs(precision - self._precision[who])
@@ -142,7 +146,7 @@ class SharedErrors:
 
         A normal residual just grows by the cavity's variance. Any other takes a quadrature.
         """
-        is_normal, rows = self._is_normal, self._rows[people]
+        is_normal, rows = self.is_normal, self._rows[people]
         sd = np.sqrt(np.maximum(1 + given.cavity_var * is_normal, 1e-12))
         nodes, weights = (np.zeros(1), np.ones(1)) if is_normal.all() else (_NODES, _NODE_WEIGHTS)
         spread = np.sqrt(np.maximum(given.cavity_var, 0.0)) * ~is_normal
@@ -152,6 +156,6 @@ class SharedErrors:
         peak = cells.logp.max(axis=0)
         shares = np.exp(cells.logp - peak) * (weights / weights.sum())[:, None, None]
         total = shares.sum(axis=0)
-        slope = np.vecdot(shares, cells.slope, axis=0) / total
-        bend = np.vecdot(shares, cells.curvature + (cells.slope - slope) ** 2, axis=0) / total
+        slope = (shares * cells.slope).sum(axis=0) / total
+        bend = (shares * (cells.curvature + (cells.slope - slope) ** 2)).sum(axis=0) / total
         return peak + np.log(total), slope / sd, -bend / sd**2

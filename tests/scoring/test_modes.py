@@ -200,3 +200,38 @@ def test_with_guessing_wle_solves_warms_equation():
         (first * part / (p * (1 - p))).sum(axis=1) for part in (PATTERNS - p, second, first)
     )
     assert_allclose(slope + skew / (2 * information), 0, atol=1e-3)
+
+
+def assert_highest(scores, trait, heights, tolerance):
+    """Each score is as high as the best of these trait values, at whose ends it is infinite."""
+    reached = [np.interp(score, trait, row) for score, row in zip(scores, heights, strict=True)]
+    assert_allclose(reached, heights.max(axis=1), atol=tolerance)
+
+
+@pytest.mark.parametrize("method", ["map", "ml"])
+def test_guessing_and_a_residual_covariance_together_give_the_highest_maximum(method):
+    families = {"a": "probit", "b": "normal", "c": "probit", "d": "probit"}
+    lines = ["f =~ 0.5*a + 0.5*b + 0.5*c + 0.5*d; a ~~ 0.6*b", guessing_items("f", "y")]
+    guessing = {f"y{j}": "threepl" for j in range(7)}
+    lines += [f"{y} | -1*t1 + 0*t2 + 1*t3" for y in "acd"]
+    model = lv.Model("\n".join(lines), family=families | guessing)
+    data = model.simulate(len(PATTERNS), seed=1).astype(float).assign(c=np.nan, d=np.nan)
+    data[list(guessing)] = PATTERNS
+    trait = np.linspace(-15, 10, 2501)
+    # Given b, the response behind a is normal.
+    b, a = data[["b"]].to_numpy(), data[["a"]].to_numpy(int)
+    response = stats.norm(0.5 * trait + 0.6 * (b - 0.5 * trait), 0.8)
+    pair = (response.cdf(CUTS[a]) - response.cdf(CUTS[a - 1])) * stats.norm.pdf(b, 0.5 * trait)
+    heights = guessing_loglik(trait) + np.log(pair + 1e-300) - (method == "map") * trait**2 / 2
+    assert_highest(population(model, 1).scores(data, method)["f"], trait, heights, 1e-3)
+
+
+def test_with_guessing_a_second_order_factors_ml_score_is_the_highest_maximum():
+    lines = [guessing_items(f, f"{f}_") + f"; {f} ~~ 0.3*{f}" for f in ("e", "f", "h")]
+    model = lv.Model("\n".join([*lines, "g =~ e + f + h"]), family="threepl")
+    data = model.simulate(100, seed=1).astype(int)
+    trait = np.linspace(-14, 8, 441)
+    first_order = (trait[:, None] + 0.3**0.5 * NODES).ravel()
+    by_pattern = np.log(np.exp(guessing_loglik(first_order)).reshape(128, len(trait), -1) @ WEIGHTS)
+    heights = by_pattern[data.to_numpy().reshape(-1, 3, 7) @ 2 ** np.arange(6, -1, -1)].sum(axis=1)
+    assert_highest(population(model, 1).scores(data, "ml")["g"], trait, heights, 0.01)
