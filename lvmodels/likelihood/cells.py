@@ -38,8 +38,12 @@ class Cells:
 
     @classmethod
     def of_answers(cls, items: Items, values: Floats, predictor: Floats, pool: Floats) -> Cells:
-        """People x items: each ordinal answer's row. Any other cell gets its item's first row."""
-        rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(np.intp)
+        """People x items: the cells of `answer_rows`."""
+        return cls.at_rows(items, answer_rows(items, values), predictor, pool)
+
+    @classmethod
+    def at_rows(cls, items: Items, rows: Ints, predictor: Floats, pool: Floats) -> Cells:
+        """Any rows, each at its own value of the predictor."""
         return cls(items, rows, predictor, pool.take(items.row_parameters.T).take(rows, axis=1))
 
     @property
@@ -111,6 +115,11 @@ class Cells:
             else:
                 belongs = np.broadcast_to(is_member[self.items.row_item[self.rows]], self.shape)
                 yield family, np.flatnonzero(belongs)
+
+
+def answer_rows(items: Items, values: Floats) -> Ints:
+    """People x items: each ordinal answer's table row. Any other gets its item's first row."""
+    return items.first_row + np.fmax(values * items.ordinal, 0.0).astype(np.intp)
 
 
 def information_and_skew(table: Cells) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.items import Items
 from lvmodels.graphs.structure import standard_form
-from lvmodels.likelihood.cells import Cells, information_and_skew
+from lvmodels.likelihood.cells import Cells, answer_rows, information_and_skew
 from lvmodels.likelihood.form import Form
 from lvmodels.scoring.shared_errors import SharedErrors
 from lvmodels.spec.matrices import Matrices
@@ -44,6 +44,7 @@ class Evidence:
         self.given = ~np.isnan(values) & items.ordinal
         if shared:
             self.given &= ~shared.involved
+        self._rows, self._pool = answer_rows(items, values), form.pool
         self.precision, self.pull = numeric
         self.identity = np.eye(slopes.shape[1])
 
@@ -91,7 +92,7 @@ class Evidence:
         return height + self._normal_terms(method, people, x)
 
     def _cells(self, people: Ints | slice, x: Floats) -> Cells:
-        return Cells.of_answers(self.items, self.values[people], x @ self.slopes.T, self.form.pool)
+        return Cells.at_rows(self.items, self._rows[people], x @ self.slopes.T, self._pool)
 
     def _base(self, method: str, people: Ints) -> Floats:
         """The precision that the prior and the numeric answers give."""
@@ -102,26 +103,29 @@ class Evidence:
 
     def _derivatives(self, method: str, people: Ints, x: Floats) -> tuple[Floats, Floats]:
         """The gradient and the information: observed, or for WLE expected."""
-        cells, given, base = self._cells(people, x), self.given[people], self._base(method, people)
-        gradient = self.pull[people] - np.matvec(base, x) + (cells.slope * given) @ self.slopes
-        observed = base
+        given, base = self.given[people], self._base(method, people)
+        gradient, observed = self.pull[people] - np.matvec(base, x), base
         if self.shared:
             by_shared, information = self.shared.derivatives(people, x)
             gradient, observed = gradient + by_shared, base + information
         if method == "wle":
-            correction, expected = self._warm(people, x, base)
-            return gradient + correction, expected
+            table = self.form.table(self.items, x.T)
+            slope = np.take_along_axis(table.slope.T, self._rows[people], axis=1)
+            correction, expected = self._warm(people, table, base)
+            return gradient + (slope * given) @ self.slopes + correction, expected
+        cells = self._cells(people, x)
+        gradient += (cells.slope * given) @ self.slopes
         return gradient, observed - self._summed(cells.curvature * given)
 
     def _summed(self, by_item: Floats) -> Floats:
         return (by_item @ self.products).reshape(-1, *self.identity.shape)
 
-    def _warm(self, people: Ints, x: Floats, base: Floats) -> tuple[Floats, Floats]:
+    def _warm(self, people: Ints, table: Cells, base: Floats) -> tuple[Floats, Floats]:
         """Warm's correction J / 2I to the gradient, and the expected information.
 
         Where errors are shared, each answer counts as a normal one of the same information.
         """
-        by_item, skew = (part.T for part in information_and_skew(self.form.table(self.items, x.T)))
+        by_item, skew = (part.T for part in information_and_skew(table))
         given, shared = self.given[people], self.shared
         information = base + self._summed(by_item * given)
         if shared:
@@ -129,7 +133,7 @@ class Evidence:
             together, net_slopes = shared.information(by_item[:, at] * answered)
             information += together
         cov = np.linalg.inv(information)
-        correction = (skew * given * (cov.reshape(len(x), -1) @ self.products.T)) @ self.slopes
+        correction = (skew * given * (cov.reshape(len(cov), -1) @ self.products.T)) @ self.slopes
         if shared:
             leverage = np.vecdot(net_slopes @ cov, net_slopes)
             correction += (skew[:, at] * answered * leverage) @ shared.slopes

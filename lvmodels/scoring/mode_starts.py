@@ -29,15 +29,16 @@ def start_of_modes(items: Items, form: Form, values: Floats, method: str) -> Flo
     origin, spacing = sum(steps) + 1, _STRIDE / steps[0]
     nodes = spacing * np.arange(-origin, origin + 1)
     table = form.table(items, np.tile(nodes, (r, 1)))
-    slope = table.slope
-    information, skew = (part[items.row_item] for part in information_and_skew(table))
+    by_row = table.slope, *(part[items.row_item] for part in information_and_skew(table))
+    # A missing answer reads a last row, of zeros.
+    slope, information, skew = (np.append(part, 0 * nodes) for part in by_row)
     dimension = np.abs(slopes).argmax(axis=1)
 
-    def gradient(design: mixture.Design, at: Ints) -> Floats:
-        cells = design.rows * len(nodes) + at[:, dimension]
+    def gradient(first_cells: Ints, at: Ints) -> Floats:
+        cells = first_cells + (at if r == 1 else at[:, dimension])
 
         def summed(by_cell: Floats, power: int) -> Floats:
-            return (by_cell.take(cells) * design.amounts) @ slopes**power
+            return by_cell.take(cells) @ slopes**power
 
         if method == "wle":
             return summed(slope, 1) + 0.5 * summed(skew, 3) / (summed(information, 2) + _TINY)
@@ -45,11 +46,13 @@ def start_of_modes(items: Items, form: Form, values: Floats, method: str) -> Flo
 
     for rows in mixture.blocks(n, len(slopes)):
         design = mixture.Design.of(items, values[rows])
+        first_cells = np.where(design.amounts, design.rows, len(items.row_item)).astype(np.intp)
+        first_cells *= len(nodes)
         at = np.full(start[rows].shape, origin)
         for step in steps:
-            at += step * np.sign(gradient(design, at)).astype(np.intp)
-        here = gradient(design, at)
-        beyond = gradient(design, at + np.sign(here).astype(np.intp))
+            at += step * np.sign(gradient(first_cells, at)).astype(np.intp)
+        here = gradient(first_cells, at)
+        beyond = gradient(first_cells, at + np.sign(here).astype(np.intp))
         start[rows] = nodes[at] + spacing * here / (np.abs(here) + np.abs(beyond) + _TINY)
     return start
 

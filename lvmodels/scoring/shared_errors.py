@@ -16,7 +16,7 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.items import Items
 from lvmodels.graphs.structure import standard_form
-from lvmodels.likelihood.cells import Cells
+from lvmodels.likelihood.cells import Cells, answer_rows
 from lvmodels.likelihood.choice import covarying_items
 from lvmodels.likelihood.form import Form
 from lvmodels.scoring.residuals import made_possible
@@ -67,7 +67,7 @@ class SharedErrors:
         self.slopes, cuts, values = form.slopes[at], form.cuts[at, : items.n_cuts], values[:, at]
         self._pool = Form(self.slopes, cuts, form.extras[at, : items.n_extras]).pool
         self.answered = ~np.isnan(values)
-        self._rows = items.first_row + np.nan_to_num(values * items.ordinal).astype(np.intp)
+        self._rows = answer_rows(items, values)
         self.is_normal = np.array([family.has_normal_residual for family in items.families])
         # The errors are `_effects` times independent variables, whose "variances" are `_signs`.
         sizes, axes = np.linalg.eigh(error_cov[np.ix_(at, at)])
