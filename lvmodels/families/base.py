@@ -32,8 +32,6 @@ class Family(ABC):
     most_categories = limits.CATEGORIES
     #: Each extra parameter's name, and the mean and SD of its default normal prior.
     extras: Mapping[str, tuple[float, float]] = {}
-    #: How many scalar parameters `logp` takes; None if that depends on the items (`Items.n_read`).
-    n_read: int | None = None
 
     @abstractmethod
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:

@@ -20,7 +20,6 @@ class Graded(Family):
     """P(answer above category k) = link(predictor - threshold k)."""
 
     is_cumulative = is_log_concave = True
-    n_read = 2
 
     def __init__(self, link: str, most_categories: int = limits.CATEGORIES) -> None:
         self.link, self.most_categories = link, most_categories

@@ -20,7 +20,6 @@ class Guessing(Family):
     title = "three-parameter logistic"
     most_categories = 2
     extras = {"logit_guess": (_PRIOR_MEAN, _PRIOR_SD)}  # noqa: RUF012
-    n_read = 2
 
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
         logit_guess, threshold = parameters

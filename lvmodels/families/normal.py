@@ -22,7 +22,6 @@ class Normal(Family):
     link = "probit"
     is_ordinal = False
     is_cumulative = is_log_concave = True
-    n_read = 2
 
     def logp(self, predictor: Any, answer: Any, *parameters: Any) -> Any:
         zero, one = parameters
