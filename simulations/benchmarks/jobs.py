@@ -14,6 +14,7 @@ from forest import GrownForest, LVForest, LVTree
 from lvmodels.arrays import Floats
 from simulations import designs
 from simulations.benchmarks.yardsticks import item_response_loss
+from simulations.reference_integral import LOGIT, Graded
 
 #: Named arrays: slopes and intercepts, scores, a chi-square, or people's leaves.
 type Answer = dict[str, Any]
@@ -45,6 +46,7 @@ def jobs(seed: int, published_trees: int) -> Iterator[Job]:
     yield from _item_response(np.random.default_rng([seed, 2]))
     yield from _other_families(np.random.default_rng([seed, 4]))
     yield from _factor_analysis()
+    yield _five_graded_factors()
 
 
 def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
@@ -155,16 +157,15 @@ def _calibrating(title: str, task: str, target: int, data: pd.DataFrame) -> Job:
 
 
 def _factor_analysis() -> Iterator[Job]:
-    scales = lv.datasets.BFI_SCALES
-    syntax = "\n".join(f"{factor} =~ {' + '.join(items)}" for factor, items in scales.items())
+    scales, syntax = lv.datasets.BFI_SCALES, _bfi_syntax()
     numeric, ordinal = lv.Model(syntax), lv.Model(syntax, ordered=True)
     data = lv.datasets.bfi()[list(numeric.items)].dropna().astype(int)
 
-    def fitting(title: str, task: str, target: int, model: lv.Model) -> Job:
+    def fitting(title: str, task: str, target: int, model: lv.Model, estimator: str) -> Job:
         def fit() -> pd.Series:
-            found = model.fit(data)
-            _ = found.parameters
-            return found.measures
+            fitted = model.fit(data, estimator)
+            _ = fitted.parameters
+            return fitted.measures
 
         return Job(
             title,
@@ -178,9 +179,9 @@ def _factor_analysis() -> Iterator[Job]:
             syntax,
         )
 
-    yield fitting("Five-factor CFA of the bfi, ML", "cfa", 3, numeric)
-    yield fitting("The same, WLSMV", "wlsmv", 5, ordinal)
-    fit = ordinal.fit(data)
+    yield fitting("Five-factor CFA of the bfi, ML", "cfa", 3, numeric, "ml")
+    yield fitting("The same, WLSMV", "wlsmv", 5, ordinal, "wlsmv")
+    fit = ordinal.fit(data, "wlsmv")
     yield Job(
         "Its MAP scores",
         "map",
@@ -194,6 +195,31 @@ def _factor_analysis() -> Iterator[Job]:
         0.005,
         syntax,
     )
+
+
+def _five_graded_factors() -> Job:
+    model = lv.Model(_bfi_syntax(), ordered=True, link="logit", std_lv=True)
+    data = lv.datasets.bfi()[list(model.items)]
+
+    def read(parameters: pd.DataFrame) -> Answer:
+        items = Graded.of(parameters, list(data), LOGIT)
+        return {"slopes": items.loadings, "cov": items.factor_cov, "intercepts": -items.thresholds}
+
+    def error(answer: Answer, _: Answer) -> float:
+        """Minus the log-likelihood, on the same points for everyone."""
+        slopes, cov, intercepts = (np.array(answer[k]) for k in ("slopes", "cov", "intercepts"))
+        items = Graded(slopes, cov, -intercepts, LOGIT)
+        return -items.loglik(data - 1, 1024, np.random.default_rng(0)).sum()
+
+    title = "Five graded factors of the bfi, with SEs"
+    return Job(
+        title, "five_graded", 200, data, lambda: model.fit(data).parameters, read, error, 0.5
+    )
+
+
+def _bfi_syntax() -> str:
+    scales = lv.datasets.BFI_SCALES.items()
+    return "\n".join(f"{factor} =~ {' + '.join(items)}" for factor, items in scales)
 
 
 def _logit_answers(

@@ -1,5 +1,6 @@
 # Times one job in R: reads data.csv and model.txt, and writes answer.json.
 task <- commandArgs(trailingOnly = TRUE)[1]
+method <- commandArgs(trailingOnly = TRUE)[2]
 data <- read.csv("data.csv")
 syntax <- paste(readLines("model.txt"), collapse = "\n")
 set.seed(1)
@@ -38,6 +39,22 @@ item_response <- function() {
   if (task == "eap") {
     fit <- mirt(data, 1, verbose = FALSE)
     return(timed(function() fscores(fit, full.scores.SE = TRUE), function(s) list(scores = s[, 1])))
+  }
+  if (task == "five_graded") {
+    factors <- sprintf("F%d = %d-%d", 1:5, 5 * (1:5) - 4, 5 * (1:5))
+    model <- mirt.model(paste(c(factors, "COV = F1*F2*F3*F4*F5"), collapse = "\n"))
+    return(timed(
+      function() mirt(data, model, "graded", method = method, SE = TRUE, verbose = FALSE),
+      function(fit) {
+        estimates <- coef(fit, simplify = TRUE)
+        cov <- unname(estimates$cov)
+        cov[upper.tri(cov)] <- t(cov)[upper.tri(cov)]
+        list(
+          slopes = unname(estimates$items[, paste0("a", 1:5)]), cov = cov,
+          intercepts = item_parameters(estimates$items)$intercepts
+        )
+      }
+    ))
   }
   if (task == "gpcm") {
     return(timed(function() mirt(data, 1, "gpcm", SE = TRUE, verbose = FALSE), function(fit) {

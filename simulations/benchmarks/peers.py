@@ -23,24 +23,27 @@ from simulations.benchmarks.timing import best_time
 
 _R_PACKAGES = {
     "semtree": ("random_tree", "tree"),
-    "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap"),
+    "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap", "five_graded"),
     "lavaan": ("cfa", "wlsmv", "map"),
 }
-_r_results: dict[str, dict[str, Any]] = {}
+_R_METHODS = {"five_graded": ("QMCEM", "MHRM")}  # where the default cannot do the job
+_r_results: dict[tuple[str, str], dict[str, Any]] = {}
 
 
 def timed(job: Job) -> Iterator[tuple[str, float, Answer]]:
     """Each installed peer that can do the job: its name, seconds (per tree) and answer."""
     for package, run in {"mirt": _mirt, "girth": _girth, "semopy": _semopy}.items():
-        if find_spec(package) and (found := run(import_module(package), job)):
-            call, read = found
+        if find_spec(package) and (prepared := run(import_module(package), job)):
+            call, read = prepared
             seconds, result = best_time(call, warm_up=False)
             yield f"{package} (Python)", seconds, read(result)
     for package, tasks in _R_PACKAGES.items():
         if job.task in tasks and _has_r_package(package):
-            if job.task not in _r_results:
-                _r_results[job.task] = _run_r(job)
-            yield f"{package} (R)", _r_results[job.task]["seconds"], _r_results[job.task]
+            for method in _R_METHODS.get(job.task, ("",)):
+                if (job.task, method) not in _r_results:
+                    _r_results[job.task, method] = _run_r(job, method)
+                answer = _r_results[job.task, method]
+                yield f"{package} (R) {method}".strip(), answer["seconds"], answer
 
 
 type _Run = tuple[Callable[[], Any], Callable[[Any], Answer]] | None
@@ -123,10 +126,11 @@ def _has_r_package(package: str) -> bool:
     )
 
 
-def _run_r(job: Job) -> dict[str, Any]:
+def _run_r(job: Job, method: str) -> dict[str, Any]:
     with TemporaryDirectory() as name, as_file(files(__package__) / "peers.R") as script:
         folder = Path(name)
         job.data.to_csv(folder / "data.csv", index=False)
         (folder / "model.txt").write_text(job.syntax + "\n")
-        subprocess.run(["Rscript", script, job.task], cwd=folder, check=True, capture_output=True)
+        command = ["Rscript", str(script), job.task, method]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return json.loads((folder / "answer.json").read_text())
