@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import summary as summary
 from .bayes.posterior import Posterior as Posterior
 from .errors import DataError as DataError
 from .errors import FitError as FitError

@@ -153,10 +153,12 @@ class Fit:
         The columns sum to zero. A row without answers contributes zeros.
         """
         problem = self.problem
-        found = np.zeros((len(problem.data), problem.layout.n_free))
-        own = self.solution.point.contributions()
-        found[problem.rows] = own if self.solution.penalty is None else centred(own, self.solution)
-        return pd.DataFrame(found, problem.data.index, problem.names, copy=False)
+        by_row = np.zeros((len(problem.data), problem.layout.n_free))
+        used = self.solution.point.contributions()
+        by_row[problem.rows] = (
+            used if self.solution.penalty is None else centred(used, self.solution)
+        )
+        return pd.DataFrame(by_row, problem.data.index, problem.names, copy=False)
 
     def loglik(self, data: pd.DataFrame | None = None) -> pd.Series:
         """Each row's marginal log-likelihood under the estimates, unweighted, on the data's index.
@@ -234,8 +236,10 @@ class Fit:
     ) -> pd.Series:
         """The empirical reliability of each factor's `scores`."""
         scores = self.scores(data, method, prior, within_group)
-        found = {f: reliability(scores[f], scores[f"{f}_se"], method) for f in self.model.factors}
-        return pd.Series(found, name="reliability")
+        by_factor = {
+            f: reliability(scores[f], scores[f"{f}_se"], method) for f in self.model.factors
+        }
+        return pd.Series(by_factor, name="reliability")
 
     def dif(
         self, anchors: Sequence[str] | None = None, adjust: str = "holm", alpha: float = 0.05

@@ -59,9 +59,9 @@ def column_basis(matrix: Floats) -> Floats:
 @kernel
 def _unpivoted(lower: Floats, order: Ints, scale: Floats) -> Floats:
     """The transposed triangle, with its rows in their own places and units. `order` is 1-based."""
-    found = np.zeros((len(scale), len(lower)))
+    in_order = np.zeros((len(scale), len(lower)))
     for a in range(len(lower)):
         row = order[a] - 1
         for b in range(a, len(lower)):
-            found[row, b] = lower[b, a] * scale[row]
-    return found
+            in_order[row, b] = lower[b, a] * scale[row]
+    return in_order

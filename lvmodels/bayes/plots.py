@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lvmodels import style
 from lvmodels.errors import require_choice
-from lvmodels.reporting import style
 
 _MOST_POINTS = 3000
 _MOST_PAIRS = 12

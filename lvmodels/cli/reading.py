@@ -62,9 +62,9 @@ class FileOptions:
         `saved` holds the `MEANINGS` that a saved result's own file was read with. Its missing codes
         add to these, and its order and types hold unless these have some.
         """
+        from lvmodels.data.text.words import tidy
         from lvmodels.io.reading.files import load_table
         from lvmodels.io.reading.reader import typed_frame
-        from lvmodels.io.reading.table import tidy
 
         table = load_table(
             file,

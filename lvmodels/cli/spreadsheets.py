@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lvmodels.io.reading.table import tidy
+from lvmodels.data.text.words import tidy
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
 _FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=['"\s]*[=+\-@])""")

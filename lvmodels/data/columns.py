@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.arrays import Floats
+from lvmodels.data.text.unread import refuse_unread_text
 from lvmodels.errors import DataError, suggestion
-from lvmodels.io.reading.unread import refuse_unread_text
 
 _MOST_LISTED = 12
 

@@ -11,8 +11,8 @@ import pandas as pd
 from lvmodels import limits
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.columns import column, levels, plain
+from lvmodels.data.text.unread import refuse_unread_text
 from lvmodels.errors import DataError
-from lvmodels.io.reading.unread import refuse_unread_text
 
 _MOST_ORDINAL_VALUES = 10
 
@@ -53,10 +53,10 @@ class Covariate:
         """
         series = column(data, self.name, "a covariate")
         if self.kind in ("ordinal", "nominal"):
-            codes, found = pd.factorize(series)
+            codes, distinct = pd.factorize(series)
             places = {label: float(i) for i, label in enumerate(self.labels)}
             missing = len(self.labels) if self.kind == "nominal" else np.nan
-            return np.array([*(places.get(_label(v), np.nan) for v in found), missing])[codes]
+            return np.array([*(places.get(_label(v), np.nan) for v in distinct), missing])[codes]
         series = _ordered_as_such(series)
         if self.kind == "numeric" and series.dtype.kind == "M":
             raise DataError(f"Covariate {self.name!r} holds dates, where numbers are expected.")

@@ -53,8 +53,8 @@ class Solution:
     def defects(self) -> list[str]:
         """Why the estimates are inadmissible; empty if they are not."""
         present = self.estimator.responses.group_rows
-        found = (text for g in present for text in defects(self.point.layout, self.groups[g]))
-        return list(dict.fromkeys(found))
+        texts = (text for g in present for text in defects(self.point.layout, self.groups[g]))
+        return list(dict.fromkeys(texts))
 
     def contributions(self, layout: Layout) -> Floats:
         """The contributions to a layout that frees more of the same model's parameters."""
@@ -172,9 +172,9 @@ def _search_unmarked(
     if markers:
         loose = layout.freeing(markers)
         start = loose.project(layout.all_matrices(_first_point(method, layout).theta))
-        found, _ = search(method.at(loose, start))
+        unmarked, _ = search(method.at(loose, start))
         point = method.at(
-            layout, layout.project(identified(layout, loose.all_matrices(found.theta)))
+            layout, layout.project(identified(layout, loose.all_matrices(unmarked.theta)))
         )
         if point.value > stuck.value - 1e-3:
             return search(point)

@@ -127,12 +127,12 @@ def _by_group(
     groups, pairs = [], 1 - np.eye(len(loadings))
     for g in range(responses.n_groups):
         item_means, sd, corr = _moments(deviations[responses.group == g])
-        own = loadings * (sd > 0)[:, None]  # only the items that vary in this group
-        shared = np.vecdot(own.T, own.T @ (pairs * corr * sd * sd[:, None]))
-        size = np.vecdot(own.T**2, own.T**2 @ pairs)
+        varying = loadings * (sd > 0)[:, None]  # only the items that vary in this group
+        shared = np.vecdot(varying.T, varying.T @ (pairs * corr * sd * sd[:, None]))
+        size = np.vecdot(varying.T**2, varying.T**2 @ pairs)
         # The constant draws towards 1 a factor that few or no pairs of items inform.
         spread = np.sqrt(((shared + 0.05) / (size + 0.05)).clip(0.2, 5))
         factor_cov = pooled.factor_cov * spread * spread[:, None]
-        means = np.linalg.lstsq(own, item_means)[0]
+        means = np.linalg.lstsq(varying, item_means)[0]
         groups.append(pooled._replace(factor_means=means, factor_cov=factor_cov))
     return groups

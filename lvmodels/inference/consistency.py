@@ -56,7 +56,7 @@ class Consistency:
 
     def plot(self, factor: str | None = None) -> Figure:
         """A panel per prior: how far each group's score is from the groups' average."""
-        from lvmodels.reporting import style
+        from lvmodels import style
 
         factors = self.scores["factor"].to_numpy().tolist()
         factor = factors[0] if factor is None else factor

@@ -114,9 +114,9 @@ def rubin(
 def _aligned(values: xr.DataArray, data: pd.DataFrame) -> Floats:
     """The data's rows x plausible values."""
     people, wanted = values.indexes["person"], data.index.to_flat_index()
-    found = values.transpose("person", "draw").to_numpy()
+    by_person = values.transpose("person", "draw").to_numpy()
     if people.equals(wanted):
-        return found
+        return by_person
     if not people.is_unique or (places := people.get_indexer(wanted)).min(initial=0) < 0:
         raise DataError("The data's index does not identify people who have plausible values.")
-    return found[places]
+    return by_person[places]

@@ -19,7 +19,7 @@ def measures(solution: Solution) -> pd.Series:
     with np.errstate(all="ignore"):
         ratio, baseline_ratio = (np.divide(t.statistic, t.df) for t in (test, baseline))
         tli = (baseline_ratio - ratio) / (baseline_ratio - 1)
-    found = {
+    by_name = {
         "n": n,
         "npar": n_free,
         "loglik": loglik,
@@ -39,7 +39,7 @@ def measures(solution: Solution) -> pd.Series:
         "baseline_chisq": baseline.statistic,
         "baseline_df": baseline.df,
     }
-    series = pd.Series(found, dtype=float, name=test.name)
+    series = pd.Series(by_name, dtype=float, name=test.name)
     series.attrs["why_untested"] = test.obstacle
     return series
 

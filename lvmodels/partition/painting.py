@@ -1,5 +1,5 @@
 """The plots' shared look. It stands apart because only drawing should wait for matplotlib."""
 
-from lvmodels.reporting import style
+from lvmodels import style
 
 __all__ = ["style"]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lvmodels import style
 from lvmodels.arrays import Floats
 from lvmodels.errors import FitError, ModelError, require_choice
 from lvmodels.graphs.structure import standard_form
 from lvmodels.likelihood.cells import Cells, information_and_skew
 from lvmodels.likelihood.form import Form
-from lvmodels.reporting import style
 from lvmodels.scoring.calibration import Calibration
 
 

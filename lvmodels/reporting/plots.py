@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lvmodels.reporting import style
+from lvmodels import style
 
 
 def score_histograms(scores: pd.DataFrame, by: pd.Series | None = None) -> Figure:

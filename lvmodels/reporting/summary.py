@@ -57,43 +57,43 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
     problem, m = fit.problem, fit.measures
     codebook = problem.codebook
     link = f", {codebook.link} link" if codebook.categories and codebook.is_graded else ""
-    found = {
+    phrases = {
         "Estimator": f"{estimator_name(fit)}{link}, {m['npar']:.0f} free parameters",
         "Status": fit.status,
         "Rows": _rows(fit),
     }
     if not codebook.is_graded:
-        found["Item types"] = _item_types(fit)
+        phrases["Item types"] = _item_types(fit)
     if problem.has_data and problem.data.attrs.get("encoding", "UTF-8") != "UTF-8":
-        found["Encoding"] = f"the file was read as {problem.data.attrs['encoding']}"
+        phrases["Encoding"] = f"the file was read as {problem.data.attrs['encoding']}"
     design = {"weights": problem.weights, "clusters": problem.cluster}
     if any(design.values()):
         named = " and ".join(f"{kind} from {name!r}" for kind, name in design.items() if name)
-        found["Design"] = f"{named}; standard errors and tests allow for them"
+        phrases["Design"] = f"{named}; standard errors and tests allow for them"
     if codebook.group is not None:
-        found["Groups"] = _grouping(fit)
-    found["Test"] = "none: the model has no degrees of freedom"
+        phrases["Groups"] = _grouping(fit)
+    phrases["Test"] = "none: the model has no degrees of freedom"
     if m["df"] > 0 and fit.why_untested:
-        found["Test"] = f"none is valid, because {fit.why_untested}"
+        phrases["Test"] = f"none is valid, because {fit.why_untested}"
         if np.isfinite(m["srmr"]):
-            found["Fit"] = f"SRMR {m['srmr']:.3f}"
+            phrases["Fit"] = f"SRMR {m['srmr']:.3f}"
     elif m["df"] > 0:
         name = f"scaled {m.name}" if any(design.values()) and fit.estimator == "ml" else m.name
         pvalue = "< .001" if m["pvalue"] < 0.001 else f"= {m['pvalue']:.3f}"
-        found["Test"] = f"{name} = {m['chisq']:.2f}, df = {m['df']:.0f}, p {pvalue}"
-        found["Fit"] = (
+        phrases["Test"] = f"{name} = {m['chisq']:.2f}, df = {m['df']:.0f}, p {pvalue}"
+        phrases["Fit"] = (
             f"RMSEA {m['rmsea']:.3f} (90% interval {m['rmsea_lower']:.3f} to "
             f"{m['rmsea_upper']:.3f}), CFI {m['cfi']:.3f}, TLI {m['tli']:.3f}, SRMR {m['srmr']:.3f}"
         )
     if np.isfinite(m["loglik"]):
-        found["Log-likelihood"] = f"{m['loglik']:.2f}, AIC {m['aic']:.1f}, BIC {m['bic']:.1f}"
+        phrases["Log-likelihood"] = f"{m['loglik']:.2f}, AIC {m['aic']:.1f}, BIC {m['bic']:.1f}"
     if undetermined := list(fit.covariance.index[np.isnan(np.diag(fit.covariance))]):
-        found["Standard errors"] = (
+        phrases["Standard errors"] = (
             f"none for {', '.join(undetermined)}: the information is singular there, so the "
             "sample does not determine them"
         )
-    found["Scores"] = _scoring(fit, method, prior)
-    return pd.Series(found, name="fit")
+    phrases["Scores"] = _scoring(fit, method, prior)
+    return pd.Series(phrases, name="fit")
 
 
 def estimator_name(fit: Fit) -> str:
@@ -126,15 +126,15 @@ def item_table(calibration: Calibration) -> pd.DataFrame:
 
 def directions(calibration: Calibration) -> pd.Series:
     """By factor, a sentence on which way its score points."""
-    found = {}
+    sentences = {}
     for factor, signs in _signs(calibration).items():
         ways = (
             f"{word} {', '.join(signs.index[signs == sign])}"
             for word, sign in (("higher", 1), ("lower", -1))
             if (signs == sign).any()
         )
-        found[factor] = f"A higher score goes with {' and '.join(ways) or 'no item'}."
-    return pd.Series(found, name="direction")
+        sentences[factor] = f"A higher score goes with {' and '.join(ways) or 'no item'}."
+    return pd.Series(sentences, name="direction")
 
 
 def group_table(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.DataFrame:

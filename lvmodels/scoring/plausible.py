@@ -28,14 +28,14 @@ def draw_latent(
     items: Items, m: Matrices, prior: Normal, values: Floats, rng: np.random.Generator
 ) -> Floats:
     """One draw of each person's factors given their encoded answers; NaN without an answer."""
-    found = np.full((len(values), len(prior.mean)), np.nan)
+    drawn = np.full((len(values), len(prior.mean)), np.nan)
     for _, rows in _blocks(values, np.zeros(len(values), np.intp)):
         if has_density(items, (m, prior)):  # a random quantile is a draw
             shares = rng.random((1, len(rows)))
-            found[rows, 0] = summarise_density(items, [(m, prior)], values[rows], shares)[-1]
+            drawn[rows, 0] = summarise_density(items, [(m, prior)], values[rows], shares)[-1]
         else:
-            found[rows] = Respondents(items, m, prior, values[rows]).draw(prior, rng)
-    return found
+            drawn[rows] = Respondents(items, m, prior, values[rows]).draw(prior, rng)
+    return drawn
 
 
 def as_plausible_values(
@@ -74,8 +74,8 @@ def plausible_values(
     draws = np.full((len(calibrations), len(values), len(first.factors)), np.nan)
     for draw, calibration in zip(draws, calibrations, strict=True):
         for g, rows in answering_rows(values, group):
-            own = calibration.for_group(g, prior, within_group)
-            draw[rows] = draw_latent(first.codebook.items, *own, values[rows], rng)
+            of_group = calibration.for_group(g, prior, within_group)
+            draw[rows] = draw_latent(first.codebook.items, *of_group, values[rows], rng)
     means_differ = np.ptp([normal.mean for normal in first.distributions], axis=0).any()
     known = [column] if column and own_priors and means_differ else []
     return as_plausible_values(draws, data.index, first.factors, known)

@@ -77,15 +77,17 @@ class Process:
     def table(self) -> pd.DataFrame:
         """Every covariate's test, Bonferroni-adjusted over those that could be tested."""
         ranked = self.covariates
-        found = np.tile(_UNTESTED, (len(ranked.tests), 1))
+        outcomes = np.tile(_UNTESTED, (len(ranked.tests), 1))
         if self.is_testable:
-            costly = self._costly(np.arange(len(found)))
-            found[:] = [self._test(c, c in costly, 1, precise=True) for c in range(len(found))]
-        pvalue = np.exp(found[:, 1])
+            costly = self._costly(np.arange(len(outcomes)))
+            outcomes[:] = [
+                self._test(c, c in costly, 1, precise=True) for c in range(len(outcomes))
+            ]
+        pvalue = np.exp(outcomes[:, 1])
         return pd.DataFrame(
             {
                 "test": np.where(np.isnan(pvalue), "untested", ranked.tests),
-                "statistic": found[:, 0],
+                "statistic": outcomes[:, 0],
                 "pvalue": pvalue,
                 "pvalue_adjusted": np.minimum(pvalue * np.isfinite(pvalue).sum(), 1.0),
                 "n": (ranked.ranks[:, self.rows] >= 0).sum(axis=1),
@@ -152,7 +154,7 @@ class Process:
 
     def _best_costly_cut(self, ranks: Ints, cuts: Ints) -> tuple[float, float, int]:
         sides = (np.where(ranks < 0, -1, ranks > cut) for cut in cuts)
-        statistics, values = np.array([self._costly_statistic(own) for own in sides]).T
+        statistics, values = np.array([self._costly_statistic(side) for side in sides]).T
         return statistics.max(), values.max(), cuts[values.argmax()]
 
     def _costly_statistic(self, sides: Ints) -> tuple[float, float]:

@@ -24,10 +24,10 @@ def division_statistic(z: Floats, members: Mask) -> float:
 def level_totals(z: Floats, ranks: Ints, rows: Ints, n_ranks: int) -> tuple[Ints, Floats, Floats]:
     """The ranks that occur among the rows, with each one's count and sum of z."""
     counts, place = np.zeros(n_ranks + 1, np.uint32), np.empty(n_ranks + 1, np.uint32)
-    own = np.empty(len(rows), np.uint32)
+    row_levels = np.empty(len(rows), np.uint32)
     for i in range(len(rows)):
-        own[i] = ranks[rows[i]] + 1
-        counts[own[i]] += 1
+        row_levels[i] = ranks[rows[i]] + 1
+        counts[row_levels[i]] += 1
     present, sizes, n_levels = np.empty(len(rows), np.int64), np.empty(len(rows)), 0
     for rank in range(n_ranks):
         if counts[rank + 1]:
@@ -36,7 +36,7 @@ def level_totals(z: Floats, ranks: Ints, rows: Ints, n_ranks: int) -> tuple[Ints
     place[0] = n_levels  # the missing go to a row that is dropped
     totals = np.zeros((n_levels + 1, z.shape[1]))
     for i in range(len(rows)):
-        level = place[own[i]]
+        level = place[row_levels[i]]
         for j in range(z.shape[1]):
             totals[level, j] += z[i, j]
     return present[:n_levels], sizes[:n_levels], totals[:n_levels]

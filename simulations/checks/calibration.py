@@ -55,8 +55,8 @@ def _draw(rng: np.random.Generator, design: str) -> _Sample:
     places = free.places(layout)
     prior = pm.draw([sampler.pymc_model[n] for n in places], random_seed=rng, mode="FAST_COMPILE")
     parameters = np.empty(layout.n_free)
-    for own, values in zip(places.values(), prior, strict=True):
-        parameters[own] = values
+    for columns, values in zip(places.values(), prior, strict=True):
+        parameters[columns] = values
 
     items = list(sampler.model.items)
     trait, answers = np.empty((_PEOPLE, 1)), np.empty((_PEOPLE, len(items)))

@@ -54,5 +54,5 @@ STUDY = Study(_draw, {"forest": _outcomes}, cross(design=["noise", "real differe
 def summarise(results: Results) -> pd.DataFrame:
     """A row per design and outcome."""
     outcomes = ["tree_splits", "correlation", "relevant", "unguarded", "rmsea"]
-    found = results.table.groupby("design", sort=False)[outcomes].agg(["mean", "sem", "min"])
-    return found.stack(level=0).dropna(how="all")
+    by_design = results.table.groupby("design", sort=False)[outcomes].agg(["mean", "sem", "min"])
+    return by_design.stack(level=0).dropna(how="all")

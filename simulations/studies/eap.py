@@ -142,13 +142,13 @@ def accuracy(sample: Sample, scores: pd.DataFrame, unscaled_traits: bool = False
     difference = truth - _on_first_groups_scale(score, group)
     outcomes = [
         {
-            "size": own.sum(),
-            "reliability_index": np.corrcoef(trait[own], score[own])[0, 1],
-            "model_reliability": 1 / (1 + np.mean(error[own] ** 2) / score[own].var()),
-            "raw_difference": difference[own].mean(),
-            "rmsd": np.sqrt(np.mean(difference[own] ** 2)),
+            "size": members.sum(),
+            "reliability_index": np.corrcoef(trait[members], score[members])[0, 1],
+            "model_reliability": 1 / (1 + np.mean(error[members] ** 2) / score[members].var()),
+            "raw_difference": difference[members].mean(),
+            "rmsd": np.sqrt(np.mean(difference[members] ** 2)),
         }
-        for own in (group == label for label in sample.populations["group"])
+        for members in (group == label for label in sample.populations["group"])
     ]
     overall = np.corrcoef(trait, score)[0, 1]
     return sample.populations.join(pd.DataFrame(outcomes)).assign(overall_reliability_index=overall)
@@ -157,7 +157,7 @@ def accuracy(sample: Sample, scores: pd.DataFrame, unscaled_traits: bool = False
 def _each_accuracy(
     sample: Sample, scores: dict[str, pd.DataFrame], unscaled_traits: bool
 ) -> dict[str, pd.DataFrame]:
-    return {method: accuracy(sample, own, unscaled_traits) for method, own in scores.items()}
+    return {method: accuracy(sample, scored, unscaled_traits) for method, scored in scores.items()}
 
 
 def _on_first_groups_scale(values: Floats, group: Floats) -> Floats:

@@ -46,14 +46,14 @@ def statistics(table: pd.DataFrame) -> pd.Series:
     """Every statistic of the paper's results, with a group in a data set as the unit."""
     scored = table.dropna(subset="rmsd")
     by_method = {method: rows for method, rows in scored.groupby("method")}
-    found = {m: _describe(by_method[m]) for m in METHODS}
+    described = {m: _describe(by_method[m]) for m in METHODS}
     for method in METHODS[1:]:
-        found[method] |= _against(by_method[method], by_method["MGM"])
+        described[method] |= _against(by_method[method], by_method["MGM"])
     values = {
-        f"{quantity}: {method}": found[method][quantity]
-        for quantity in found["SGM"]
+        f"{quantity}: {method}": described[method][quantity]
+        for quantity in described["SGM"]
         for method in METHODS
-        if quantity in found[method]
+        if quantity in described[method]
     }
     for outcome in ("reliability_index", "raw_difference"):
         test = stats.f_oneway(*(by_method[method][outcome] for method in PAPERS_METHODS))

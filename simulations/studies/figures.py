@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lvmodels.reporting import style
+from lvmodels import style
 from simulations.studies import eap_analysis, forest_analysis
 from simulations.studies.forests import OURS
 
@@ -67,14 +67,14 @@ def forest_figure(table: pd.DataFrame) -> Figure:
 
 
 def _boxes(ax: Axes, values: pd.Series, methods: pd.Series) -> None:
-    for place, (method, own) in enumerate(values.groupby(methods, sort=False)):
-        own = own.dropna()
-        spread = np.linspace(-0.25, 0.25, len(own) + 2)[1:-1]
+    for place, (method, of_method) in enumerate(values.groupby(methods, sort=False)):
+        of_method = of_method.dropna()
+        spread = np.linspace(-0.25, 0.25, len(of_method) + 2)[1:-1]
         colour = ORANGE if method in OURS else BLUE
-        ax.scatter(own, place + spread, s=12, color=colour, alpha=0.6, linewidths=0)
-        if len(own) >= 10:
+        ax.scatter(of_method, place + spread, s=12, color=colour, alpha=0.6, linewidths=0)
+        if len(of_method) >= 10:
             ax.boxplot(
-                own,
+                of_method,
                 positions=[place],
                 widths=0.6,
                 orientation="horizontal",

@@ -63,7 +63,7 @@ def test_the_published_forest_scores_only_relevant_leaves_as_lavaan_would():
     assert (scores["eta"].isna() == (scores["basis"] == "none")).all()
     weighted = pd.DataFrame(0.0, scores.index, ["total", "trees"])
     for leaf, n_trees in grown.subgroups["n_trees"].items():
-        own = marker_delta_scores(model.fit(grown.members(leaf), "wls"))["eta"]
-        weighted.loc[own.index] += n_trees * np.c_[own, np.ones(len(own))]
+        refitted = marker_delta_scores(model.fit(grown.members(leaf), "wls"))["eta"]
+        weighted.loc[refitted.index] += n_trees * np.c_[refitted, np.ones(len(refitted))]
     assert scores["eta"].notna().sum() > 400
     np.testing.assert_allclose(scores["eta"], weighted["total"] / weighted["trees"], atol=0.01)

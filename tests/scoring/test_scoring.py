@@ -52,16 +52,16 @@ def test_under_each_groups_prior_equal_answers_differ_most_when_extreme():
 
 def test_the_consistency_analysis_shows_the_scores_that_people_get():
     data, fit = studies()
-    found = fit.consistency()
+    analysis = fit.consistency()
     pattern = data[ITEMS].astype(str).agg("".join, axis=1)
     for prior in ("group", "fixed", "pooled"):
-        table = found.scores.sel(prior=prior, factor="theta").to_series()
-        own = table[list(zip(pattern, data["study"], strict=True))]
-        assert_allclose(own, fit.scores(prior=prior)["theta"], atol=1e-6)
-    summary = found.summary().loc["theta"]
+        table = analysis.scores.sel(prior=prior, factor="theta").to_series()
+        shown = table[list(zip(pattern, data["study"], strict=True))]
+        assert_allclose(shown, fit.scores(prior=prior)["theta"], atol=1e-6)
+    summary = analysis.summary().loc["theta"]
     assert summary.loc["group", "pattern"] == "00000000"
     assert summary.loc["fixed", "max_spread"] == 0
-    assert found.scores["n"].sum() == len(data)
+    assert analysis.scores["n"].sum() == len(data)
 
 
 def test_the_papers_four_approaches():
@@ -124,8 +124,8 @@ def test_each_method_meets_its_definition(pattern):
     }
     row = pd.DataFrame({item: [ANSWERS[item][k]] for item, k in zip("pqr", pattern, strict=True)})
     calibration = lv.from_item_parameters(TABLE, ANSWERS)
-    found = {method: calibration.scores(row, method).loc[0, "theta"] for method in METHODS}
-    assert found == pytest.approx(expected, abs=1e-3)
+    scored = {method: calibration.scores(row, method).loc[0, "theta"] for method in METHODS}
+    assert scored == pytest.approx(expected, abs=1e-3)
 
 
 def test_extreme_answers_have_an_infinite_ml_score_and_a_finite_wle():
@@ -144,8 +144,8 @@ def test_where_warms_equation_has_several_roots_the_score_is_the_one_uphill_from
     weighted = special.log_expit(z * [-1, 1]).sum(axis=1) + 0.5 * np.log(information)
     peaks = theta[signal.argrelmax(weighted)[0], 0]
     assert len(peaks) == 2
-    found = lv.from_item_parameters(table).scores(rows, "wle")
-    assert found.loc[0, "theta"] == pytest.approx(peaks[0], abs=1e-3)
+    scored = lv.from_item_parameters(table).scores(rows, "wle")
+    assert scored.loc[0, "theta"] == pytest.approx(peaks[0], abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -160,9 +160,9 @@ def test_an_answer_far_in_the_tail_does_not_underflow(link, log_cdf):
     posterior = special.softmax(loglik - nodes**2 / 2)
     expected = posterior @ nodes, nodes[posterior.argmax()], nodes[loglik.argmax()]
     calibration = lv.from_item_parameters(table, link=link)
-    found = [calibration.scores(row, method).loc[0, "theta"] for method in METHODS]
-    assert_allclose(found[:3], expected, atol=0.005)
-    assert np.isfinite(found[3])
+    scored = [calibration.scores(row, method).loc[0, "theta"] for method in METHODS]
+    assert_allclose(scored[:3], expected, atol=0.005)
+    assert np.isfinite(scored[3])
 
 
 def two_factors(ordered):
@@ -196,7 +196,7 @@ def test_eap_allows_for_a_residual_covariance_with_an_ordinal_item(ordered, cova
     f, shared = np.meshgrid(*[np.linspace(-6, 6, 121)] * 2)
     size = abs(covariance) ** 0.5
     means = {"a": f + size * shared, "b": f + covariance / size * shared, "c": f, "d": f}
-    found = population(model, 1).scores(data)
+    scored = population(model, 1).scores(data)
     for row, answers in data.iterrows():
         density = stats.norm.pdf(f) * stats.norm.pdf(shared)
         for item, y in answers.items():
@@ -206,9 +206,9 @@ def test_eap_allows_for_a_residual_covariance_with_an_ordinal_item(ordered, cova
             else:
                 density *= response.pdf(y)
         mean = np.average(f, weights=density)
-        assert found.loc[row, "f"] == pytest.approx(mean, abs=0.005)
+        assert scored.loc[row, "f"] == pytest.approx(mean, abs=0.005)
         sd = np.average((f - mean) ** 2, weights=density) ** 0.5
-        assert found.loc[row, "f_se"] == pytest.approx(sd, rel=0.03)
+        assert scored.loc[row, "f_se"] == pytest.approx(sd, rel=0.03)
 
 
 def test_an_impossible_residual_correlation_scores_as_a_nearly_perfect_one():

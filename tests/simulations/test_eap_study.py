@@ -54,9 +54,9 @@ def test_the_ancova_is_the_regression_on_dummies_and_their_products(table):
     dummies = np.column_stack([np.ones(len(rows)), *(rows["method"] == m for m in ("SGM", "MMGM"))])
     design = np.hstack([dummies, dummies * rows[["true_sd"]].to_numpy()])
     b = np.linalg.lstsq(design, rows["rmsd"])[0]
-    found = eap_analysis.statistics(table)
-    assert found["ANCOVA interaction: SGM"] == pytest.approx(b[4])
-    assert found["ANCOVA crossover SD: MMGM"] == pytest.approx(-b[2] / b[5])
+    statistics = eap_analysis.statistics(table)
+    assert statistics["ANCOVA interaction: SGM"] == pytest.approx(b[4])
+    assert statistics["ANCOVA crossover SD: MMGM"] == pytest.approx(-b[2] / b[5])
 
 
 @settings(derandomize=True, max_examples=10, deadline=None)
@@ -79,8 +79,8 @@ def test_unscaled_traits_leave_the_first_groups_sampling_error_in_the_difference
 def test_the_multigroup_model_recovers_the_generated_populations():
     sample = draw(items=20, categories=3)
     fit = lv.grm(sample.items, group="group").fit(sample.data)
-    found = [(d.mean[0], np.sqrt(d.cov[0, 0])) for d in fit.calibration.distributions]
-    np.testing.assert_allclose(found, sample.populations[["true_mean", "true_sd"]], atol=0.25)
+    moments = [(d.mean[0], np.sqrt(d.cov[0, 0])) for d in fit.calibration.distributions]
+    np.testing.assert_allclose(moments, sample.populations[["true_mean", "true_sd"]], atol=0.25)
 
 
 def test_each_option_changes_only_what_it_names():

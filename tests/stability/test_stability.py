@@ -39,8 +39,8 @@ def test_the_chi_square_tail_is_scipys(x, df):
 
 
 def test_log_pvalues_still_rank_statistics_whose_pvalues_underflow():
-    found = [pvalues.log_maximum_tail(x, 35.0, times([0.2, 0.5, 0.8])) for x in (3000.0, 3001.0)]
-    assert -np.inf < found[1] < found[0] < -1000
+    log_p = [pvalues.log_maximum_tail(x, 35.0, times([0.2, 0.5, 0.8])) for x in (3000.0, 3001.0)]
+    assert -np.inf < log_p[1] < log_p[0] < -1000
 
 
 @pytest.mark.parametrize(

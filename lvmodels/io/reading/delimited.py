@@ -11,9 +11,9 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
+from lvmodels.data.text.numbers import evident_mark
 from lvmodels.errors import DataError
 from lvmodels.io.reading.grid import columns_of
-from lvmodels.io.reading.numbers import evident_mark
 from lvmodels.io.reading.rows import SAMPLE_ROWS, Numbered
 from lvmodels.io.reading.table import Table, undecodable, with_row_names
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lvmodels.data.text.numbers import numbers_in, typed_number
+from lvmodels.data.text.words import PLACEHOLDERS
 from lvmodels.errors import DataError
-from lvmodels.io.reading.missing import PLACEHOLDERS
-from lvmodels.io.reading.numbers import numbers_in, typed_number
 from lvmodels.io.reading.rows import DIGITS, Row, filled_at, is_figure, resembles
 from lvmodels.io.reading.table import Column
 

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lvmodels.data.text.words import tidy
 from lvmodels.errors import DataError
 from lvmodels.io.reading.footer import FOOTER_ROWS, described, summary_rows
 from lvmodels.io.reading.header import absent_header, found_header, given_header
 from lvmodels.io.reading.rows import SAMPLE_ROWS, Numbered, Row
-from lvmodels.io.reading.table import Column, refuse_duplicates, tidy
+from lvmodels.io.reading.table import Column, refuse_duplicates
 
 BATCH_ROWS = 500
 

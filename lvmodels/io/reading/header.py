@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lvmodels.data.text.dates import DATE
+from lvmodels.data.text.words import EXPORTED_MARKERS, PLACEHOLDERS
 from lvmodels.errors import DataError
-from lvmodels.io.reading.dates import DATE
-from lvmodels.io.reading.missing import EXPORTED_MARKERS, PLACEHOLDERS
 from lvmodels.io.reading.rows import Row, filled_at, is_figure, resembles
 
 # What a survey tool writes for everyone: a date with its time, or Qualtrics' response ID.

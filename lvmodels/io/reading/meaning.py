@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lvmodels.errors import DataError, suggestion
-from lvmodels.io.reading.dates import parse_dates, plain_dates, why_not_dates
-from lvmodels.io.reading.missing import without_declared, without_markers, without_placeholders
-from lvmodels.io.reading.numbers import (
+from lvmodels.data.text.dates import parse_dates, plain_dates, why_not_dates
+from lvmodels.data.text.numbers import (
     NUMBER,
     numbers_in,
     parse_numbers,
@@ -19,7 +17,18 @@ from lvmodels.io.reading.numbers import (
     typed_number,
     why_not_numbers,
 )
-from lvmodels.io.reading.table import Column, as_text, fold, is_text, tidy, tidy_text
+from lvmodels.data.text.words import (
+    as_text,
+    fold,
+    is_text,
+    outside_order,
+    tidy,
+    tidy_text,
+    without_placeholders,
+)
+from lvmodels.errors import DataError
+from lvmodels.io.reading.missing import without_declared, without_markers
+from lvmodels.io.reading.table import Column
 
 TYPES = ("numeric", "ordinal", "nominal", "date")
 TRUTH = {"false": 0.0, "true": 1.0}
@@ -204,11 +213,3 @@ def _positions(text: pd.Series, order: Sequence[str], decimal: str) -> np.ndarra
         for position, code in enumerate(codes):
             positions[(positions < 0) & (numbers == code)] = position
     return positions
-
-
-def outside_order(name: object, answer: str, order: Sequence[str]) -> str:
-    return (
-        f"Column {name!r} has the answer {answer!r}, which is not in the given order."
-        f"{suggestion(answer, order)} Correct it, add it to the order, or declare it missing "
-        f"with missing=[{answer!r}]."
-    )

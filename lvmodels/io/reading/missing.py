@@ -4,13 +4,16 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from lvmodels.io.reading.numbers import NUMBER, numbers_in, typed_number
-from lvmodels.io.reading.table import Column, as_text, fold, is_text
+from lvmodels.data.text.numbers import NUMBER, numbers_in, typed_number
+from lvmodels.data.text.words import (
+    EXPORTED_MARKERS,
+    as_text,
+    fold,
+    is_text,
+)
+from lvmodels.io.reading.table import Column
 
 SPREADSHEET_BLANKS = ("#N/A", "#NULL!", "#NV")
-EXPORTED_MARKERS = ("NA", "NaN", "nan", "NULL", "null", "<NA>", ".", "*")
-# "None" is not among them: next to 1, 2 and 3 it may well mean zero.
-PLACEHOLDERS = {fold(marker) for marker in EXPORTED_MARKERS} | {"n/a", "n.a."}
 
 
 def without_declared(
@@ -29,11 +32,6 @@ def without_declared(
         text = values.astype("str")
         blank |= text.str.lower().isin(words) | numbers_in(text, decimal or ".").isin(codes)
     return values.mask(blank)
-
-
-def without_placeholders(text: pd.Series) -> pd.Series:
-    """Blank "NA" and its kin, for a column in which they cannot be answers."""
-    return text.mask(text.str.lower().isin(PLACEHOLDERS))
 
 
 def markers_of(columns: Iterable[Column]) -> set[str]:

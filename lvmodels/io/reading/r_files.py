@@ -9,16 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lvmodels.data.text.dates import DAY_SECONDS, counted_dates
+from lvmodels.data.text.words import tidy
 from lvmodels.errors import DataError
-from lvmodels.io.reading.dates import DAY_SECONDS, counted_dates
-from lvmodels.io.reading.table import (
-    Column,
-    Table,
-    refuse_duplicates,
-    tidy,
-    undecodable,
-    with_row_names,
-)
+from lvmodels.io.reading.table import Column, Table, refuse_duplicates, undecodable, with_row_names
 from lvmodels.io.reading.typed_files import plain_cells
 
 DIFFTIME_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}

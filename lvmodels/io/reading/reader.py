@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from lvmodels.data.text.words import as_text, fold, tidy
 from lvmodels.errors import DataError, require_choice, suggestion
 from lvmodels.io.reading.files import load_table
 from lvmodels.io.reading.meaning import TYPES, Rules, as_identifiers, interpret
 from lvmodels.io.reading.missing import markers_of
-from lvmodels.io.reading.table import Table, as_text, fold, tidy
+from lvmodels.io.reading.table import Table
 
 type Answers = Iterable[str | float] | str | float
 

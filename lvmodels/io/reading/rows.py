@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from lvmodels.io.reading.dates import DATE
-from lvmodels.io.reading.numbers import NUMBER
-from lvmodels.io.reading.table import tidy
+from lvmodels.data.text.dates import DATE
+from lvmodels.data.text.numbers import NUMBER
+from lvmodels.data.text.words import tidy
 
 SAMPLE_ROWS = 100
 FIGURE = re.compile(f"{NUMBER}|{DATE}")

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from lvmodels.io.reading.dates import DAY_SECONDS, counted_dates
+from lvmodels.data.text.dates import DAY_SECONDS, counted_dates
 
 SPSS_EPOCH, EPOCH = "1582-10-14", "1960-01-01"
 _SAS_DAYS = (

@@ -1,6 +1,5 @@
 """What every file format hands over: named columns whose meaning is still open."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from lvmodels.data.text.words import tidy
 from lvmodels.errors import DataError
 
 ROW_NAMES = "row.names"
@@ -54,33 +54,6 @@ def with_row_names(columns: list[Column], row_names: Column) -> list[Column]:
     if row_names.values.tolist() == [str(n + 1) for n in range(len(row_names.rows))]:
         return columns
     return [*columns, Column(ROW_NAMES, row_names.values.rename(ROW_NAMES), row_names.rows)]
-
-
-def is_text(values: pd.Series) -> bool:
-    return isinstance(values.dtype, pd.StringDtype)
-
-
-def tidy(word: object) -> str:
-    """A name or label without stray spaces, and with accents in one encoding."""
-    return unicodedata.normalize("NFC", str(word)).strip()
-
-
-def tidy_text(values: pd.Series) -> pd.Series:
-    """`tidy` for a column; empty cells become missing."""
-    text = values.str.strip()
-    if not text.dropna().str.isascii().all():
-        text = text.str.normalize("NFC")
-    return text.mask(text == "")
-
-
-def fold(word: object) -> str:
-    """The form in which a user's word is compared with those of the file."""
-    return tidy(word).lower()
-
-
-def as_text(cell: object) -> str:
-    """A stored value as a person would type it: 7.0 is "7"."""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def refuse_duplicates(names: Iterable[str], where: str) -> None:

@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 import pyreadstat
 from pandas.api.types import infer_dtype
 
+from lvmodels.data.text.dates import counted_dates, plain_dates
+from lvmodels.data.text.words import is_text, tidy
 from lvmodels.errors import DataError
-from lvmodels.io.reading.dates import counted_dates, plain_dates
 from lvmodels.io.reading.stored_times import stored_times
-from lvmodels.io.reading.table import Column, Table, is_text, tidy, undecodable
+from lvmodels.io.reading.table import Column, Table, undecodable
 
 STATISTICAL_READERS: dict[str, Any] = {
     ".sav": pyreadstat.read_sav,

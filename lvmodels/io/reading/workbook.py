@@ -13,10 +13,11 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from lvmodels.data.text.numbers import evident_mark
+from lvmodels.data.text.words import as_text
 from lvmodels.errors import DataError
 from lvmodels.io.reading.grid import columns_of
-from lvmodels.io.reading.numbers import evident_mark
-from lvmodels.io.reading.table import Table, as_text
+from lvmodels.io.reading.table import Table
 
 
 def read_workbook(

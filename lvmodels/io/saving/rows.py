@@ -23,7 +23,7 @@ def write_rows(archive: Archive, data: pd.DataFrame, names: Sequence[str]) -> No
     codes = data.attrs.get("codes", {})
     used = (column(data, name, "to be saved") for name in dict.fromkeys(names))
     columns = [_stored(series, codes.get(series.name)) for series in used]
-    table = pd.DataFrame({str(place): own.cells for place, own in enumerate(index + columns)})
+    table = pd.DataFrame({str(place): kept.cells for place, kept in enumerate(index + columns)})
     archive["rows.parquet"] = pa.Table.from_pandas(table, preserve_index=False)
     archive["rows.json"] = {
         "index": [level.description for level in index],
@@ -37,12 +37,14 @@ def read_rows(archive: Archive) -> pd.DataFrame | None:
         return None
     saved, table = archive["rows.json"], archive["rows.parquet"].to_pandas()
     described, n_levels = [*saved["index"], *saved["columns"]], len(saved["index"])
-    columns = [_restored(table[str(place)], own) for place, own in enumerate(described)]
+    columns = [_restored(table[str(place)], record) for place, record in enumerate(described)]
     data = pd.concat(columns[n_levels:], axis=1)
     levels = columns[:n_levels]
     data.index = pd.Index(levels[0]) if n_levels == 1 else pd.MultiIndex.from_arrays(levels)
     data.attrs["codes"] = {
-        own["name"]: dict(map(decode_labels, own["codes"])) for own in described if "codes" in own
+        record["name"]: dict(map(decode_labels, record["codes"]))
+        for record in described
+        if "codes" in record
     }
     return data
 

@@ -31,8 +31,8 @@ def test_a_category_that_a_leaf_never_saw_can_be_scored(biased):
 
 
 def test_a_common_prior_shrinks_the_gap_and_intervals_cover(grown, biased, gap):
-    own, fixed, wide = (grown.scores(prior=prior) for prior in ("group", "fixed", (0, 10)))
-    assert gap(fixed["eta"], biased) < gap(own["eta"], biased) - 0.04
+    by_leaf, fixed, wide = (grown.scores(prior=prior) for prior in ("group", "fixed", (0, 10)))
+    assert gap(fixed["eta"], biased) < gap(by_leaf["eta"], biased) - 0.04
     assert wide["eta"].std() > fixed["eta"].std()
     whole = grown.root.calibration.population
     stated = grown.scores(prior=(whole.mean, np.sqrt(whole.cov.diagonal())))
@@ -42,7 +42,7 @@ def test_a_common_prior_shrinks_the_gap_and_intervals_cover(grown, biased, gap):
         / biased.trait.std()
         * np.sqrt(grown.root.calibration.distributions[0].cov[0, 0])
     )
-    assert ((own["eta"] - trait).abs() < 1.645 * own["eta_se"]).mean() == pytest.approx(
+    assert ((by_leaf["eta"] - trait).abs() < 1.645 * by_leaf["eta_se"]).mean() == pytest.approx(
         0.9, abs=0.03
     )
 

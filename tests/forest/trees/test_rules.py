@@ -29,7 +29,7 @@ def test_a_simplified_rule_admits_the_same_people_as_its_path(path):
     for condition in path:
         rule = narrowed(rule, condition)
     by_path, by_rule = (
-        np.all([c.holds(numbers[c.covariate]) for c in own], axis=0) for own in (path, rule)
+        np.all([c.holds(numbers[c.covariate]) for c in clauses], axis=0) for clauses in (path, rule)
     )
     assert len(rule) <= 2 and (by_path == by_rule).all()
 

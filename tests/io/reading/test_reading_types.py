@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lvmodels import read
+from lvmodels.data.text.unread import refuse_unread_text
 from lvmodels.errors import DataError, LVError
-from lvmodels.io.reading.unread import refuse_unread_text
 
 ORDER = ["never", "sometimes", "often", "always"]
 

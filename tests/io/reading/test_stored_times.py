@@ -11,8 +11,8 @@ import pyreadstat
 import pytest
 
 from lvmodels import read
+from lvmodels.data.text.unread import refuse_unread_text
 from lvmodels.errors import DataError
-from lvmodels.io.reading.unread import refuse_unread_text
 
 WRITERS = {"dta": pyreadstat.write_dta, "sav": pyreadstat.write_sav, "xpt": pyreadstat.write_xport}
 

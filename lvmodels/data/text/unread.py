@@ -3,12 +3,10 @@
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from lvmodels.data.text.dates import DATE, why_not_dates
+from lvmodels.data.text.numbers import NUMBER, why_not_numbers
+from lvmodels.data.text.words import fold, outside_order, tidy_text, without_placeholders
 from lvmodels.errors import DataError
-from lvmodels.io.reading.dates import DATE, why_not_dates
-from lvmodels.io.reading.meaning import outside_order
-from lvmodels.io.reading.missing import without_placeholders
-from lvmodels.io.reading.numbers import NUMBER, why_not_numbers
-from lvmodels.io.reading.table import fold, tidy_text
 
 
 def refuse_unread_text(column: pd.Series) -> None:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from lvmodels.io.reading.table import as_text
+from lvmodels.data.text.words import as_text
 
 MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = (
