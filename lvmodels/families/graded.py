@@ -58,9 +58,12 @@ def normal_cdf(z: Any) -> Any:
 def interval_logp(link: str, past_lower: Any, past_upper: Any) -> Any:
     """log(F(past_lower) - F(past_upper)), for a predictor that far past two thresholds."""
     cdf, tail_slope = (normal_cdf, -_TAIL) if link == "probit" else (pt.sigmoid, 1.0)
+    floor = -30.0 if link == "probit" else _TAIL - 40
     # By symmetry, work in the lower tail, where F keeps its digits.
     mirrored = past_lower + past_upper > 0
     high = pt.switch(mirrored, -past_upper, past_lower)
     low = pt.switch(mirrored, -past_lower, past_upper)
     excess = pt.switch(high < _TAIL, high - _TAIL, 0.0)
-    return pt.log(cdf(high - excess) - cdf(low - excess)) + tail_slope * excess
+    # Further out, F is negligible beside F(high), and underflowing is slow.
+    low = pt.switch(low - excess < floor, floor, low - excess)
+    return pt.log(cdf(high - excess) - cdf(low)) + tail_slope * excess

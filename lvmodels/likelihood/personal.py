@@ -17,7 +17,7 @@ from lvmodels.likelihood.integrator import Integrator
 from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import SiteIntegral
 
-_CELLS_AT_ONCE = 2**15  # so that a table and its derivatives stay in the processor's cache
+_CELLS_AT_ONCE = 2**14  # so that a table and its derivatives stay in the processor's cache
 
 
 def runs(integrator: Integrator, grid: Grid, n_people: int) -> Iterator[slice]:
