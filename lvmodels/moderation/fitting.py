@@ -15,7 +15,7 @@ from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.directions import COUNTS, SIZES, Directions
 from lvmodels.moderation.gibbs import Chain
 from lvmodels.moderation.population import Evaluation, Population
-from lvmodels.moderation.quadratic import Quadratic
+from lvmodels.moderation.quadratic import Blocks, Quadratic
 
 #: The covariate, subject and parameter of an effect that is in the model whatever the data say.
 type Forced = tuple[str, str, str]
@@ -53,7 +53,8 @@ class Search:
         if layout.items.any_ordinal:
             self.single_information = solution.point.information()
         self.theta = solution.point.theta
-        self.coefficients = np.zeros((columns.shape[1], len(directions.each)))
+        self.blocks = _blocks(basis, columns)
+        self.coefficients = np.zeros((len(self.blocks.block_of), len(directions.each)))
         self.people = self._evaluate(self.theta, self.coefficients)
 
     def run(self, forced: Collection[Forced]) -> Estimates:
@@ -72,12 +73,13 @@ class Search:
         target, draws = chain.run(quadratic, self.coefficients, _FINAL_SWEEPS, n_draws)
         self._step(target)
         real = Evaluation(*(part[: len(self.sample)] for part in self.people))
-        return Estimates(self.theta, self.coefficients, draws, real, converged)
+        named = slice(len(self.basis.term_of))
+        return Estimates(self.theta, self.coefficients[named], draws[:, named], real, converged)
 
     def _offsets(self, coefficients: Floats) -> Floats:
         """Everyone's, and none for the half answers that keep empty categories possible."""
         offsets = np.zeros((len(self.padded[0]), self.directions.width))
-        by_column = coefficients @ self.directions.matrix
+        by_column = coefficients[: len(self.basis.term_of)] @ self.directions.matrix
         offsets[: len(self.sample)] = self.basis.combined(self.columns, by_column)
         return offsets
 
@@ -93,9 +95,7 @@ class Search:
         people, n = self.people, len(self.sample)
         by_direction = people.by_offset[:n] @ self.directions.matrix.T
         gradient = self.padded[2] @ people.by_theta + self._prior_pull()
-        return Quadratic.of(
-            by_direction, people.by_theta[:n], gradient, self.sample, self.basis, self.columns
-        )
+        return Quadratic.of(by_direction, people.by_theta[:n], gradient, self.sample, self.blocks)
 
     def _prior_pull(self) -> Floats | float:
         return self.penalty.precision * (self.penalty.mean - self.theta) if self.penalty else 0.0
@@ -130,9 +130,12 @@ class Search:
         basis, each, layout = self.basis, self.directions.each, self.population.layout
         numbered: dict[tuple[int, str, str, str], int] = {}
         classes = np.empty(self.coefficients.shape, np.intp)
-        for row, term, shape in zip(classes, basis.term_of.tolist(), basis.shapes, strict=True):
+        shapes = basis.shapes + ["rare"] * (len(classes) - len(basis.shapes))
+        for row, term, shape in zip(classes, self.blocks.block_of.tolist(), shapes, strict=True):
             for d, (subject, parameter, kind, _, _) in enumerate(each):
-                if shape != "bend" and (basis.names[term], subject, parameter) in forced:
+                if shape == "rare":
+                    kind = "none"
+                elif shape != "bend" and (basis.names[term], subject, parameter) in forced:
                     kind = "forced"
                 elif shape == "bend":  # rarer than a line, for the trait and the items alike
                     kind = {"mean": "common", "location": "shape"}.get(kind, kind)
@@ -146,8 +149,21 @@ class Search:
             ]
         )
         # An order that depends on the data alone, so that renaming a level changes nothing.
-        order = np.argsort(-np.vecdot(quadratic.gradient, quadratic.gradient))
+        evidence, block_of = np.vecdot(quadratic.gradient, quadratic.gradient), self.blocks.block_of
+        order = np.lexsort((-evidence, block_of, -np.bincount(block_of, evidence)[block_of]))
         return Chain((self.directions.units[:, None] * SIZES) ** 2, classes, counts, rivals, order)
+
+
+def _blocks(basis: Basis, columns: sparse.csr_array) -> Blocks:
+    """The columns, and after them one for each nominal covariate's rare levels, to complete it."""
+    shapes, block_of = np.array(basis.shapes), basis.term_of.tolist()
+    partitions, parts = np.bincount(basis.term_of, shapes == "level") > 0, [columns]
+    for term in np.flatnonzero(partitions).tolist():
+        if (rest := 1 - columns @ (1.0 * (basis.term_of == term))).any():
+            parts.append(sparse.csr_array(rest[:, None]))
+            block_of.append(term)
+    is_bend = np.append(shapes == "bend", np.zeros(len(parts) - 1, bool))
+    return Blocks(sparse.hstack(parts, format="csr"), np.array(block_of), partitions, is_bend)
 
 
 def _padded(rows: Sequence[Sequence[int | None]]) -> np.ndarray:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lvmodels.arrays import Floats, Ints, kernel
+from lvmodels.arrays import Floats, Ints, Mask, kernel
 from lvmodels.likelihood.mixture import fast_exp
 from lvmodels.moderation.quadratic import Quadratic
 
-_SWEEPS_PER_SWAP = 4
+_SWEEPS_PER_JUMP = 4  # between the costlier moves of many coefficients at once
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Chain:
     classes: Ints  # columns x directions
     counts: Floats  # classes x sizes: the prior's
     rivals: Ints
-    order: Ints  # in which the columns are visited
+    order: Ints  # in which the columns are visited, block by block
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(0)
@@ -39,15 +39,17 @@ class Chain:
         self, quadratic: Quadratic, centre: Floats, n_sweeps: int, n_draws: int = 0
     ) -> tuple[Floats, Floats]:
         """The posterior mean and some draws, for a quadratic in the change from `centre`."""
-        gradient, roots, overlap, centres = quadratic
+        gradient, roots, overlap, centres, blocks = quadratic
+        block_of = blocks.block_of[self.order]
+        ends = np.append(np.flatnonzero(np.diff(block_of)) + 1, len(block_of))
         counts, draws = self.counts.copy(), np.empty((n_draws, *centre.shape), np.float32)
         np.add.at(counts, (self.classes, self.sizes), 1.0)
         white = np.vecmat(self.state - centre, roots)
         mean = _sweep(
             gradient, roots, roots @ roots.mT, overlap.indptr.astype(np.intp),
             overlap.indices.astype(np.intp), overlap.data, centres, white, self.state, self.sizes,
-            self.variances, self.classes, counts, self.rivals, self.order, n_sweeps, draws,
-            self.rng,
+            self.variances, self.classes, counts, self.rivals, self.order, ends,
+            blocks.partitions[block_of[ends - 1]], n_sweeps, draws, self.rng,
         )  # fmt: skip
         return mean, draws
 
@@ -56,46 +58,91 @@ class Chain:
 def _sweep(
     gradient: Floats, roots: Floats, precisions: Floats, starts: Ints, others: Ints,
     overlaps: Floats, centres: Floats, white: Floats, state: Floats, sizes: Ints, variances: Floats,
-    classes: Ints, counts: Floats, rivals: Ints, order: Ints, n_sweeps: int, draws: Floats,
-    rng: np.random.Generator,
+    classes: Ints, counts: Floats, rivals: Ints, order: Ints, ends: Ints, partitions: Mask,
+    n_sweeps: int, draws: Floats, rng: np.random.Generator,
 ) -> Floats:  # fmt: skip
     """Returns the mean of the coefficients' conditional means, which is steadier than draws'."""
     n_columns, n_directions, rank = roots.shape
-    mean, common, felt = np.zeros(state.shape), np.zeros(rank), np.empty(rank)
-    slope, before = np.empty(n_directions), np.empty(n_directions)
-    for b in range(n_columns):
-        for a in range(rank):
-            common[a] += centres[b] * white[b, a]
-    for sweep in range(n_sweeps):
-        for b in order:
+    mean, slopes, changes = np.zeros(state.shape), np.empty(state.shape), np.empty(state.shape)
+    totals, felt = np.zeros((len(ends), rank)), np.empty(rank)  # of centres x white, by block
+    for block in range(len(ends)):
+        for b in order[ends[block - 1] if block else 0 : ends[block]]:
             for a in range(rank):
-                felt[a] = -centres[b] * common[a]
-            for at in range(starts[b], starts[b + 1]):
-                other, overlap = others[at], overlaps[at]
-                for a in range(rank):
-                    felt[a] += overlap * white[other, a]
-            for d in range(n_directions):
-                bent = 0.0
-                for a in range(rank):
-                    bent += roots[b, d, a] * felt[a]
-                slope[d], before[d] = gradient[b, d] - bent, state[b, d]
-            column = slope, precisions[b], state[b], sizes[b], variances, classes[b], counts, rng
-            _draw_each(*column, mean[b])
-            if sweep % _SWEEPS_PER_SWAP == 0:
-                for f in range(len(rivals)):
-                    _swap_explanations(*column, rivals[f])
-            for d in range(n_directions):
-                change = state[b, d] - before[d]
-                if change != 0:
+                totals[block, a] += centres[b] * white[b, a]
+    for sweep in range(n_sweeps):
+        is_thorough = sweep % _SWEEPS_PER_JUMP == 0
+        for block in range(len(ends)):
+            members, total = order[ends[block - 1] if block else 0 : ends[block]], totals[block]
+            for b in members:
+                felt.fill(0.0)
+                for other in range(len(ends)):
+                    centre = centres[b] * (other != block or not partitions[block])
                     for a in range(rank):
-                        white[b, a] += change * roots[b, d, a]
-                        common[a] += centres[b] * change * roots[b, d, a]
+                        felt[a] -= centre * totals[other, a]
+                for at in range(starts[b], starts[b + 1]):
+                    column, overlap = others[at], overlaps[at]
+                    for a in range(rank):
+                        felt[a] += overlap * white[column, a]
+                for d in range(n_directions):
+                    bent = 0.0
+                    for a in range(rank):
+                        bent += roots[b, d, a] * felt[a]
+                    slopes[b, d], changes[b, d] = gradient[b, d] - bent, -state[b, d]
+                prior = sizes[b], variances, classes[b], counts, rng
+                _draw_each(slopes[b], precisions[b], state[b], *prior, mean[b])
+                for f in range(len(rivals) * is_thorough):
+                    _swap_explanations(slopes[b], precisions[b], state[b], *prior, rivals[f])
+                if not partitions[block]:
+                    _spread(state[b], changes[b], roots[b], centres[b], white[b], total)
+            if partitions[block]:  # its levels do not feel each other, so their slopes still hold
+                if is_thorough:
+                    _draw_baseline(
+                        members, slopes, precisions, state, sizes, variances, changes, rng
+                    )
+                for b in members:
+                    _spread(state[b], changes[b], roots[b], centres[b], white[b], total)
         if len(draws):
             kept = sweep * len(draws) // n_sweeps
             for b in range(n_columns):
                 for d in range(n_directions):
                     draws[kept, b, d] = state[b, d]
     return mean / n_sweeps
+
+
+@kernel
+def _spread(
+    state: Floats, less: Floats, root: Floats, centre: float, white: Floats, total: Floats
+) -> None:
+    """Let the other columns feel one's change, which is `state + less`."""
+    for d in range(len(state)):
+        change = state[d] + less[d]
+        if change != 0:
+            for a in range(len(white)):
+                white[a] += change * root[d, a]
+                total[a] += centre * change * root[d, a]
+
+
+@kernel
+def _draw_baseline(
+    levels: Ints, slopes: Floats, precisions: Floats, state: Floats, sizes: Ints, variances: Floats,
+    changes: Floats, rng: np.random.Generator,
+) -> None:  # fmt: skip
+    """Move a partition's baseline along each direction, with the levels' values integrated out."""
+    for d in range(state.shape[1]):
+        pull = precision = 0.0
+        for b in levels:
+            tie = 1 / (1 + precisions[b, d, d] * variances[d, sizes[b, d]])
+            pull += tie * (slopes[b, d] + precisions[b, d, d] * state[b, d])
+            precision += tie * precisions[b, d, d]
+        shift = (pull + math.sqrt(precision) * rng.standard_normal()) / max(precision, 1e-12)
+        for b in levels:
+            variance, before = variances[d, sizes[b, d]], state[b, d]
+            spread = variance / (1 + precisions[b, d, d] * variance)
+            drawn = spread * (slopes[b, d] + precisions[b, d, d] * (before - shift))
+            drawn += math.sqrt(spread) * rng.standard_normal() if variance else 0.0
+            _set(d, drawn + shift, state[b], slopes[b], precisions[b])
+            state[b, d] = drawn
+            changes[b, d] += shift
 
 
 @kernel
