@@ -40,7 +40,7 @@ class ModelOptions:
     partial
         Items or parameters that may differ between groups, such as A3 or "A3 | t1".
     estimator
-        By default ml, or wlsmv where marginal ML cannot fit the model.
+        By default ml, which allows for answers that are missing at random.
     weights
         A column of sampling weights.
     cluster
