@@ -1,10 +1,12 @@
 """A fitted moderated model."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
 from lvmodels.fit import Fit
+from lvmodels.io.saving.moderations import save_moderation
 from lvmodels.moderation.analysis import Moderation
 from lvmodels.moderation.bias import Bias
 from lvmodels.scoring.priors import Prior
@@ -62,6 +64,10 @@ class Moderated:
     def loglik(self, data: pd.DataFrame | None = None) -> pd.Series:
         """Each row's marginal log-likelihood given its covariates; see `Fit.loglik`."""
         return self.moderation.calibration.loglik(self._rows(data))
+
+    def save(self, path: str | Path, include_data: bool = False) -> None:
+        """Write the model to a file that `lvmodels.load` reads; without the rows unless asked."""
+        save_moderation(self.single, self.moderation, path, include_data)
 
     def _rows(self, data: pd.DataFrame | None) -> pd.DataFrame:
         return self.single.problem.data if data is None else data

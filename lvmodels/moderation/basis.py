@@ -1,5 +1,6 @@
 """Covariates as columns: a number as smooth curves in its ranks, and a category by its levels."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,12 +28,16 @@ _CURVE_SDS = np.array([0.5, 0.5, 0.35, 0.25])
 class Term:
     """One covariate's columns: `curves`, given at the `knots`, and then an indicator for each of
     the `levels`. All are in the covariate's `numbers`, where a missing value is the level NaN.
+
+    Of the fitted people, `n_missing` had no value, and `n_rare` a level too rare to be listed.
     """
 
     covariate: Covariate
     knots: Floats
     curves: Floats  # knots x curves, each with mean 0
     levels: Floats
+    n_missing: int
+    n_rare: int
 
     @classmethod
     def learn(cls, data: pd.DataFrame, name: str, weights: Floats) -> Term:
@@ -42,6 +47,10 @@ class Term:
             counts = pd.Series(covariate.numbers(data)).value_counts()
             common = counts.index[counts >= FEWEST].astype(int)
             labels = [covariate.labels[at] for at in common if at < len(covariate.labels)]
+            covariate = replace(covariate, labels=labels)
+        elif covariate.kind == "numeric":
+            numbers = covariate.numbers(data)
+            labels = [label for label in covariate.labels if (numbers == label).sum() >= FEWEST]
             covariate = replace(covariate, labels=labels)
         numbers = _numbers(covariate, data)
         known, is_missing = np.isfinite(numbers), np.isnan(numbers)
@@ -60,7 +69,8 @@ class Term:
                 if is_id
                 else f"The covariate {name!r} is the same for nearly everyone. Leave it out."
             )
-        return cls(covariate, knots, curves, np.array(levels, float))
+        n_missing, n_rare = int(is_missing.sum()), int(np.isinf(numbers).sum())
+        return cls(covariate, knots, curves, np.array(levels, float), n_missing, n_rare)
 
     @property
     def shapes(self) -> list[str]:
@@ -151,11 +161,31 @@ def _numbers(covariate: Covariate, data: pd.DataFrame) -> Floats:
     return np.where(is_missing, np.nan, np.where(np.isnan(numbers), np.inf, numbers))
 
 
+def _knots(ordered: Floats) -> Floats:
+    """Quantiles. One that few people share gives way to a round number, so that it names nobody."""
+    n = len(ordered)
+    edge = min(FEWEST - 1, (n - 1) // 2)
+    places = np.linspace(0, n - 1, _KNOTS).round().astype(int).clip(edge, n - 1 - edge)
+    values, inner = ordered[places], ordered[places + np.where(2 * places < n - 1, edge, -edge)]
+    counts = ordered.searchsorted(values, "right") - ordered.searchsorted(values)
+    rounded = list(map(_roundest, values.tolist(), inner.tolist(), strict=True))
+    return np.unique(np.where(counts >= FEWEST, values, rounded))
+
+
+def _roundest(value: float, other: float) -> float:
+    """The number of fewest digits beyond `value` and up to `other`."""
+    low, high = sorted((value, other))
+    for digits in range(-15, 16):
+        for step in (0, 1):
+            number = round((math.ceil(low * 10.0**digits) + step) / 10.0**digits, digits)
+            if number != value and low <= number <= high:
+                return number
+    return other
+
+
 def _curves(numbers: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Knots, and at them orthogonal polynomials in the ranks, which no wild value can bend."""
-    edge = min(FEWEST / len(numbers), 0.5)
-    shares = np.linspace(0, 1, _KNOTS).clip(edge - 1e-9, 1 - edge + 1e-9)
-    knots = np.unique(np.quantile(numbers, shares, method="inverted_cdf"))
+    knots = _knots(np.sort(numbers))
     ordered = np.sort(numbers.clip(knots[0], knots[-1]))
     ranks = sum(ordered.searchsorted(knots, side) for side in ("left", "right")) / len(ordered) - 1
     degree = min(len(knots) - 1, len(_CURVE_SDS))

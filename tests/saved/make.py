@@ -1,4 +1,4 @@
-"""Write a fit, a posterior and a forest in today's format, with the scores that they give.
+"""Write each kind of result in today's format, with the scores that they give.
 
 Run this once for each new format version. The files of earlier versions never change.
 """
@@ -26,6 +26,10 @@ if __name__ == "__main__":
     scores.set_axis(["agree", "agree_se"], axis=1).to_csv(folder / "posterior.csv", index=False)
 
     model, covariates = lv.Model(syntax, ordered=True), ["age", "gender", "education"]
+    moderated = model.moderate(data, covariates)
+    moderated.save(folder / "moderated.lvm")
+    moderated.scores(new, prior="fixed").to_csv(folder / "moderated.csv", index=False)
+
     grown = LVForest(model, covariates, n_trees=4, seed=1, rmsea=0.08, min_leaf=350).fit(data)
     grown.save(folder / "forest.lvm")
     grown.scores(new).to_csv(folder / "forest.csv", index=False)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from lvmodels.errors import DataError, LVError
 from lvmodels.io.saving.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 #: A JSON object, or a row of a table.
 type Record = dict[str, Any]
@@ -59,7 +59,7 @@ class Archive:
 
     @property
     def kind(self) -> str:
-        """`"fit"`, `"posterior"` or `"forest"`."""
+        """`"fit"`, `"moderated model"`, `"posterior"` or `"forest"`."""
         return self["manifest.json"]["kind"]
 
 

@@ -1,4 +1,4 @@
-"""`load`: a saved fit or posterior."""
+"""`load`: a saved fit, moderated model or posterior."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,13 +7,15 @@ from lvmodels.errors import DataError
 from lvmodels.fit import Fit
 from lvmodels.io.saving.archive import reading
 from lvmodels.io.saving.fits import read_fit
+from lvmodels.io.saving.moderations import KIND, read_moderation
+from lvmodels.moderated import Moderated
 
 if TYPE_CHECKING:
     from lvmodels.bayes.posterior import Posterior
 
 
-def load(path: str | Path) -> Fit | Posterior:
-    """Read what `Fit.save` or `Posterior.save` wrote. Loading runs no code from the file.
+def load(path: str | Path) -> Fit | Moderated | Posterior:
+    """Read a saved `Fit`, `Moderated` or `Posterior`. Loading runs no code from the file.
 
     Unless it was saved with ``include_data=True``, the result has no rows: it gives its tables,
     and scores for the data that you pass.
@@ -26,6 +28,9 @@ def load(path: str | Path) -> Fit | Posterior:
     with reading(path) as archive:
         if archive.kind == "fit":
             return read_fit(archive)
+        if archive.kind == KIND:
+            single = read_fit(archive)
+            return Moderated(single, read_moderation(archive, single))
         if archive.kind == "posterior":
             from lvmodels.io.saving.posteriors import read_posterior
 

@@ -17,7 +17,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import lvmodels as lv
 from forest import LVForest, LVTree
-from lvmodels.io.saving.archive import FORMAT_VERSION, Archive
+from lvmodels.io.saving.archive import Archive
 
 SAVED = Path(__file__).parents[2] / "saved"
 WORDS = ["nie", "später", "immer"]
@@ -236,10 +236,11 @@ def test_a_new_process_gives_the_same_scores(survey, model, tmp_path):
     assert_frame_equal(scores, grown.scores(), rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", ["fit", "posterior", "forest"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(
+    ("version", "kind"), sorted((file.parent.name, file.stem) for file in SAVED.glob("*/*.lvm"))
+)
 def test_files_of_every_format_version_still_give_their_scores(run, version, kind):
-    folder = SAVED / f"version{version}"
+    folder = SAVED / version
     prior = "group" if kind == "forest" else "fixed"
     run("score", folder / f"{kind}.lvm", folder / "people.csv", "--out", ".", "--prior", prior)
     expected = pd.read_csv(folder / f"{kind}.csv")
