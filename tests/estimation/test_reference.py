@@ -67,7 +67,9 @@ def test_scores_agree_with_lavaan(case_id):
         ours = fit.scores(method=methods[name], prior="group").loc[
             theirs["rows"], theirs["factors"]
         ]
-        assert_allclose(ours, np.array(theirs[name], dtype=float), **ESTIMATE)
+        expected = np.array(theirs[name], dtype=float)
+        scored = ~np.isnan(expected).all(axis=0)  # lavaan's Bartlett skips second-order factors
+        assert_allclose(ours.loc[:, scored], expected[:, scored], **ESTIMATE)
 
 
 @pytest.mark.parametrize("case_id", case_ids("irt"))
