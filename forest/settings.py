@@ -106,6 +106,7 @@ class Settings:
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise ModelError("model must be an lv.Model, such as lv.Model('f =~ a + b + c + d').")
+        self.model.refuse_regressions("forests", "Name the covariates in covariates= instead.")
         for name in ("covariates", "anchors"):
             names = getattr(self, name)
             names = [names] if isinstance(names, str) else () if names is None else names

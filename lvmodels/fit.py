@@ -21,6 +21,7 @@ from lvmodels.reporting import summary
 from lvmodels.scoring import simulate
 from lvmodels.scoring.calibration import Calibration, reliability
 from lvmodels.scoring.priors import Prior
+from lvmodels.scoring.regression import calibrated
 from lvmodels.stability.focus import Focus, Parameters, centred
 from lvmodels.stability.process import DEFAULT_TRIM, Process
 
@@ -88,9 +89,8 @@ class Fit:
     def calibration(self) -> Calibration:
         """The item parameters and trait distributions, apart from how they were estimated."""
         problem = self.problem
-        groups = problem.layout.all_matrices(self.theta)
-        return Calibration(
-            problem.codebook, self.model.factors, groups, self.group_sizes, problem.unlinked
+        return calibrated(
+            problem.codebook, problem.layout, self.theta, self.group_sizes, problem.unlinked
         )
 
     @cached_property
@@ -106,9 +106,8 @@ class Fit:
         lower to upper; and the same for the standardised estimate: std, std_se and so on.
         """
         covariance = self.covariance.to_numpy()
-        return parameter_estimates(
-            self.model.structure, self.problem, self.calibration.groups, covariance
-        )
+        groups = self.problem.layout.all_matrices(self.theta)
+        return parameter_estimates(self.model.structure, self.problem, groups, covariance)
 
     @cached_property
     def measures(self) -> pd.Series:
@@ -164,6 +163,7 @@ class Fit:
         """Each row's marginal log-likelihood under the estimates, unweighted, on the data's index.
 
         It is that of the answers given, in the row's own group; a row without answers gets 0.
+        With regressions it covers outcomes too, given the covariates, and is NaN if one is missing.
         """
         return self.calibration.loglik(self.problem.data if data is None else data)
 
@@ -198,6 +198,12 @@ class Fit:
             raise ModelError(f"trim must be at least 0 and below 0.5, not {trim}.")
         problem = self.problem
         ranked = RankedCovariates.of(problem.data, covariates)
+        for name in (covariate.name for covariate in ranked.covariates):
+            if name in (*self.model.covariates, *self.model.structure.outcomes):
+                raise ModelError(
+                    f"{name!r} is part of the model's regressions, so contributions differ along "
+                    "it even if nothing is unstable. Use it as group=, and compare fits."
+                )
         focus = Focus.of(problem.layout, parameters, problem.codebook.group_labels)
         return Process(self.solution, focus, ranked, problem.rows, trim, small_sample).table()
 
@@ -219,7 +225,8 @@ class Fit:
             numeric items; infinite for extreme ordinal answers) or ``"wle"`` (Warm's).
         prior
             ``"pooled"`` gives everyone the whole sample's distribution, ``"fixed"`` the reference
-            group's, ``"group"`` their own group's, and ``(mean, sd)`` one of your choice.
+            group's, ``"group"`` that of their own group and covariates, and ``(mean, sd)`` one of
+            your choice.
         within_group
             Score each group on its own scale, which groups that nothing links require.
         """
@@ -262,6 +269,7 @@ class Fit:
         """
         from lvmodels.inference.dif import dif
 
+        self.model.refuse_regressions("dif", "Regress the item on the group, or fit without them.")
         return dif(self, anchors, adjust, alpha)
 
     def consistency(
@@ -273,6 +281,7 @@ class Fit:
         """The score that each response pattern would get in each group, under each prior."""
         from lvmodels.inference.consistency import consistency
 
+        self.model.refuse_regressions("consistency")
         rows = self.problem.data if data is None else data
         return consistency(self.calibration, rows, priors, method)
 
@@ -282,20 +291,23 @@ class Fit:
         """New people's answers under the estimates, and their true traits if `with_factors`.
 
         `n` is a total, shared out as in the fitted groups, or ``{group: size}``. Items that a
-        group was never asked stay missing.
+        group was never asked stay missing. Covariates are drawn from the fitted rows.
         """
-        return simulate.simulate(self.calibration, n, seed, with_factors)
+        fitted = self.problem if self.model.covariates else None
+        return simulate.simulate(self.calibration, n, seed, with_factors, fitted)
 
     def plot_items(self, items: Sequence[str] | None = None) -> Figure:
         """Each item's category probabilities, or expected answer, along its factor."""
         from lvmodels.reporting.curves import plot_items
 
+        self._require_factors()
         return plot_items(self.calibration, items)
 
     def plot_information(self) -> Figure:
         """Test and item information along each factor."""
         from lvmodels.reporting.curves import plot_information
 
+        self._require_factors()
         return plot_information(self.calibration)
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
@@ -309,3 +321,7 @@ class Fit:
         from lvmodels.reporting.fit_report import write_fit_report
 
         write_fit_report(self, path)
+
+    def _require_factors(self) -> None:
+        if not self.model.factors:
+            raise ModelError("This is a path model without factors, so it has no items to plot.")

@@ -9,6 +9,7 @@ MODERATED_ITEMS = 100
 FACTORS = 30
 CATEGORIES = 30
 GROUPS = 200
+TERMS = 100  # of a regression's covariates, with a dummy for each level
 NOMINAL_LEVELS = 500
 
 

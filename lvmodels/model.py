@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.data.codebook import Codebook
+from lvmodels.data.columns import column
 from lvmodels.data.formats import refuse_mixed_formats
+from lvmodels.data.predictors import Predictors
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, FitError, FitWarning, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
@@ -23,6 +25,7 @@ from lvmodels.scoring.simulate import Seed, Sizes, population, simulate
 from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.linking import shared_locations, unlinked_groups
+from lvmodels.spec.paths import layout_of
 from lvmodels.spec.structure import Structure
 from lvmodels.spec.syntax import parse
 from lvmodels.spec.table import build_table
@@ -41,9 +44,9 @@ class Model:
     Parameters
     ----------
     syntax
-        Formulas such as ``"agree =~ A2 + A3 + A4"``.
+        Formulas such as ``"agree =~ A2 + A3 + A4"``, and regressions such as ``"agree ~ age"``.
     ordered
-        True if every item is ordinal or binary, or the names of those that are.
+        True if every item and outcome is ordinal or binary, or the names of those that are.
     link
         ``"probit"`` or ``"logit"``, for the graded items.
     family
@@ -57,7 +60,8 @@ class Model:
         The group that sets the scale; by default the first category, else the first sorted label.
     group_equal
         The kinds of parameter held equal across groups, in lavaan's words. The default is
-        loadings, intercepts and thresholds; ``[]`` is the configural model.
+        loadings, intercepts and thresholds; ``[]`` is the configural model. The default
+        leaves a regression's outcomes free.
     group_partial
         Exceptions to `group_equal`: parameters such as ``"A3 | t1"``, or whole items.
     binary
@@ -96,6 +100,11 @@ class Model:
     def _check_options(self) -> None:
         require_choice("link", self.link, ("probit", "logit"))
         for name in () if isinstance(self.ordered, bool | None) else self.ordered:
+            if name in self.covariates:
+                raise ModelError(
+                    f"ordered names the covariate {name!r}. Leave it out: a covariate's column "
+                    "says whether it is a number or has levels."
+                )
             if name not in self.items:
                 raise ModelError(
                     f"ordered names {name!r}, which is not an item.{suggestion(name, self.items)}"
@@ -106,14 +115,27 @@ class Model:
         by_group = self.reference is not None or self.group_equal is not None or self.group_partial
         if by_group and self.group is None:
             raise ModelError("reference, group_equal and group_partial need group=.")
-        if self.group in (*self.items, *self.factors):
+        if self.group in (*self.items, *self.factors, *self.covariates):
             raise ModelError(f"{self.group!r} cannot be both the group and part of the model.")
         self._invariance()  # refuses a wrong group_equal or group_partial
 
     @property
     def items(self) -> tuple[str, ...]:
-        """The observed variables, in the order written."""
+        """The observed variables that the model explains, as written; any outcomes come last."""
         return self.structure.items
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns that only predict, on which the model is conditional."""
+        return self.structure.covariates
+
+    def refuse_regressions(self, what: str, advice: str = "") -> None:
+        """Raise a `ModelError` if the model has regressions, which `what` cannot allow for."""
+        if self.structure.has_regressions:
+            raise ModelError(
+                f"Regressions (~), and covariances with observed variables, are not supported in "
+                f"{what}. {advice}".strip()
+            )
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -200,6 +222,7 @@ class Model:
         from lvmodels.moderation.analysis import check_request, moderate
         from lvmodels.moderation.basis import Basis
 
+        self.refuse_regressions("moderate", "Name the covariates in its arguments instead.")
         covariates, anchors = names_of(covariates), names_of(anchors)
         problem = self.prepare(data, "ml", weights, cluster, priors)
         check_request(problem, covariates, anchors)
@@ -215,8 +238,9 @@ class Model:
     def simulate(self, n: Sizes, seed: Seed = None, with_factors: bool = False) -> pd.DataFrame:
         """Answers from the population whose values the syntax gives, as in ``0.7*x2``.
 
-        Unless written, loadings and variances are 1, means and covariances 0, and an ordered item
-        is binary with threshold 0. With ``group=``, `n` is ``{group: size}``, in the order of any
+        Unless written, loadings and variances are 1, means, covariances and regressions 0,
+        covariates standard normal, and an ordered item is binary with threshold 0.
+        With ``group=``, `n` is ``{group: size}``, in the order of any
         ``c()`` modifiers. `with_factors` adds the true traits.
         """
         return simulate(population(self, n), n, seed, with_factors)
@@ -245,10 +269,15 @@ class Model:
         if priors and estimator != "ml":
             raise ModelError(f"priors need a likelihood, which {estimator.upper()} has not.")
         codebook = Codebook.learn(
-            data, self.items, self.ordinal_items, self.link, self.group, self.reference
-        )
+            data, self.items, self.ordinal_items, self.link, self.group, self.reference,
+            self.structure.outcomes,
+        )  # fmt: skip
         codebook = replace(codebook, families=self.families)
         _refuse_too_many_categories(codebook, self.binary)
+        responses = codebook.encode(data, weights, cluster)
+        _refuse_degenerate_groups(codebook, responses)
+        if self.covariates:
+            codebook, responses = _with_covariates(codebook, responses, data, self.covariates)
         layout = self.layout(codebook)
         unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
         if unlinked and any(codebook.unasked) and self._would_link_if_all_were_asked(codebook):
@@ -256,8 +285,6 @@ class Model:
                 f"No chain of shared, invariant items links {unlinked} to the reference group "
                 f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
             )
-        responses = codebook.encode(data, weights, cluster)
-        _refuse_degenerate_groups(codebook, responses)
         refuse_mixed_formats(codebook, responses, shared_locations(layout))
         kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
         penalty = Penalty.of(priors, layout, self.structure) if priors else None
@@ -288,12 +315,14 @@ class Model:
     def layout(self, codebook: Codebook) -> Layout:
         """The parameter table and matrices, given the items' categories and the groups."""
         table = build_table(self.structure, codebook, self._invariance(), self.std_lv)
-        return Layout(table, codebook.items, self.factors, self.structure.n_first_order)
+        return layout_of(table, codebook.items, self.structure)
 
     def choose_estimator(self, estimator: str | None) -> str:
         """The default estimator, or the one asked for if it suits the model."""
         name = "ml" if estimator is None else str(estimator).lower()
         require_choice("estimator", name, ("ml", "wls", "wlsmv"))
+        if name != "ml":
+            self.refuse_regressions(name.upper(), "Use estimator='ml'.")
         for item, family in self.families.items():
             if name != "ml" and not FAMILIES[family].has_normal_residual:
                 raise ModelError(
@@ -307,7 +336,10 @@ class Model:
         return not unlinked_groups(self.layout(all_asked), all_asked)
 
     def _invariance(self) -> Invariance:
-        return Invariance.of(self.structure, self.equal_across_groups, self.group_partial)
+        # An outcome's intercept, held equal, would pass its groups' differences to the factors.
+        free = self.structure.outcomes if self.group_equal is None else ()
+        partial = (*self.group_partial, *free)
+        return Invariance.of(self.structure, self.equal_across_groups, partial)
 
 
 def _composed(name: object) -> str:
@@ -324,12 +356,38 @@ def _check_families(model: Model) -> None:
                 f"family names {item!r}, which is not an item.{suggestion(item, model.items)}"
             )
         require_choice("family", family, ["graded", *FAMILIES])
+    advice = "Give the pair a factor of its own instead."
+    if model.structure.has_regressions:
+        advice = "Final outcomes covary by default; fix that at 0, as in 'a ~~ 0*b'."
     for item in model.structure.covarying_items:
         if not (family_of_item := FAMILIES[model.families[item]]).has_normal_residual:
             raise ModelError(
                 f"Residual covariances need numeric items, or graded ones with link='probit', but "
-                f"{item!r} is {family_of_item.title}. Give the pair a factor of its own instead."
+                f"{item!r} is {family_of_item.title}. {advice}"
             )
+    for _, _, item in model.structure.regressions:
+        if item in model.items and not FAMILIES[model.families[item]].has_normal_residual:
+            raise ModelError(
+                f"A predictor that the model explains must be numeric, or graded with "
+                f"link='probit', but {item!r} is {FAMILIES[model.families[item]].title}."
+            )
+
+
+def _with_covariates(
+    codebook: Codebook, responses: Responses, data: pd.DataFrame, names: Sequence[str]
+) -> tuple[Codebook, Responses]:
+    predictors = Predictors.learn(data, names, responses, codebook.group_labels)
+    complete = replace(responses, covariates=predictors.values(data))
+    if left_out := int((responses.usable & ~complete.usable).sum()):
+        gaps = [name for name in names if column(data, name, "a covariate").isna().any()]
+        warnings.warn(
+            f"{left_out:,} row(s) were left out for a missing covariate ({', '.join(gaps)}). To "
+            f"keep them, make a numeric covariate part of the model, as in '{gaps[0]} ~~ "
+            f"{gaps[0]}', or give a nominal one a level for missing.",
+            FitWarning,
+            stacklevel=4,
+        )
+    return replace(codebook, predictors=predictors), complete
 
 
 def _refuse_too_many_categories(codebook: Codebook, binary: bool) -> None:

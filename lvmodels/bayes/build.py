@@ -59,6 +59,7 @@ def build_model(
 
 def prepare(model: Model, data: pd.DataFrame, weights: str | None, cluster: str | None) -> Problem:
     """Encode the data, refusing a sampling design."""
+    model.refuse_regressions("sampling", "Use model.fit.")
     for option, value in (("weights", weights), ("cluster", cluster)):
         if value is not None:
             raise ModelError(

@@ -58,6 +58,7 @@ class Posterior:
     @classmethod
     def from_idata(cls, model: Model, data: pd.DataFrame, idata: xr.DataTree) -> Posterior:
         """Wrap your own `pm.sample` of ``model.to_pymc(data)``, extended or not."""
+        model.refuse_regressions("sampling", "Use model.fit.")
         return cls.of(model, model.prepare(data), idata)
 
     @cached_property

@@ -20,6 +20,7 @@ from lvmodels.data.columns import (
     plain,
 )
 from lvmodels.data.items import Items
+from lvmodels.data.predictors import Predictors
 from lvmodels.data.responses import Responses
 from lvmodels.data.stray_codes import possible_ranges, refuse_new_codes, refuse_stray_codes
 from lvmodels.data.tally import Tally
@@ -39,6 +40,7 @@ class Codebook:
     unasked: Sequence[Sequence[str]]  # by group
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # possible, if numeric
     families: Mapping[str, str] = field(default_factory=dict)  # by item; graded if not named
+    predictors: Predictors = field(default_factory=Predictors)
 
     @classmethod
     def learn(
@@ -49,9 +51,10 @@ class Codebook:
         link: str,
         group: str | None = None,
         reference: Any = None,
+        outcomes: Collection[str] = (),
     ) -> Codebook:
         """Read the categories and groups off the data, refusing items that cannot be modelled."""
-        categories, ranges, numbers = _learn_items(data, names, ordered)
+        categories, ranges, numbers = _learn_items(data, names, ordered, outcomes)
         if group is None:
             return cls(names, categories, link, None, [], [[]], ranges)
         given = ~np.isnan(numbers)
@@ -74,6 +77,11 @@ class Codebook:
         """Whether `link` says all there is to say of the ordinal items' families."""
         return all(self.family(item) == GRADED[self.link] for item in self.categories)
 
+    @property
+    def variables(self) -> list[str]:
+        """The items, and then the terms of any covariates."""
+        return [*self.names, *self.predictors.terms]
+
     def family(self, item: str) -> str:
         """The name of an item's family."""
         return self.families.get(item, GRADED[self.link]) if item in self.categories else "normal"
@@ -95,6 +103,7 @@ class Codebook:
             self.n_groups,
             None if weights is None else _weights(column(data, weights, "the weights")),
             None if cluster is None else _clusters(column(data, cluster, "the cluster")),
+            self.predictors.values(data) if self.predictors.covariates else None,
         )
 
     def values(self, data: pd.DataFrame) -> Floats:
@@ -152,7 +161,7 @@ def _are_words(categories: list[Any]) -> bool:
 
 
 def _learn_items(
-    data: pd.DataFrame, names: Sequence[str], ordered: Collection[str]
+    data: pd.DataFrame, names: Sequence[str], ordered: Collection[str], outcomes: Collection[str]
 ) -> tuple[dict[str, list[Any]], dict[str, tuple[float, float]], Floats]:
     """Ordinal items' categories, numeric items' possible ranges, and people x items as numbers."""
     columns = [column(data, name, "an item") for name in names]
@@ -165,7 +174,9 @@ def _learn_items(
         else:
             numbers[j] = item_numbers(series) if is_ordinal else numeric_answers(series)
         tally = Tally.of(numbers[j])
-        if not is_declared:
+        if name in outcomes and not is_declared:  # it shares no scale with the items
+            refuse_stray_codes([name], numbers[j, :, None], {0: tally})
+        elif not is_declared:
             unvouched[j] = tally
         if len(tally.values) < 2:
             given = levels(series)
@@ -173,9 +184,9 @@ def _learn_items(
             raise DataError(f"Item {name!r} {what}. Remove it from the model.")
         if is_ordinal:
             categories[name] = levels(series) if is_declared else list(map(plain, tally.values))
-        else:
+        elif name not in outcomes:
             numeric[j] = tally
-    refuse_stray_codes(names, numbers.T, unvouched)
+    refuse_stray_codes(names, numbers[: len(names) - len(outcomes)].T, unvouched)
     for name, answers in categories.items():
         what, advice = f"categories in item {name!r}", "Treat it as numeric."
         limits.enforce(len(answers), limits.CATEGORIES, what, DataError, advice)

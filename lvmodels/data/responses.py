@@ -12,7 +12,10 @@ from lvmodels.data.items import Items
 
 @dataclass(frozen=True)
 class Responses:
-    """`values` is people x items: a number, a category counted from 0, or NaN if missing."""
+    """`values` is people x items: a number, a category counted from 0, or NaN if missing.
+
+    A regression's `covariates` are people x terms, and NaN if missing too.
+    """
 
     items: Items
     values: Floats
@@ -20,6 +23,7 @@ class Responses:
     n_groups: int = 1
     sampling_weights: Floats | None = None
     cluster: Ints | None = None
+    covariates: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -61,8 +65,11 @@ class Responses:
 
     @cached_property
     def usable(self) -> Mask:
-        """Who informs an estimate: people with an answer and a positive weight."""
-        return self.observed.any(axis=1) & (self.weights > 0)
+        """Who informs an estimate: people with an answer, a positive weight and any covariates."""
+        usable = self.observed.any(axis=1) & (self.weights > 0)
+        if self.covariates is None:
+            return usable
+        return usable & ~np.isnan(self.covariates).any(axis=1)
 
     @cached_property
     def group_rows(self) -> dict[int, Ints | slice]:
@@ -89,6 +96,7 @@ class Responses:
             self.n_groups,
             None if weights is None else weights.take(rows),
             None if cluster is None else cluster.take(rows),
+            None if self.covariates is None else self.covariates.take(rows, axis=0),
         )
 
     def padded(self, empty: Mask) -> tuple[Floats, Ints, Floats]:

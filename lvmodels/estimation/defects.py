@@ -5,10 +5,10 @@ from itertools import compress
 import numpy as np
 
 from lvmodels.arrays import Floats
-from lvmodels.graphs.structure import factor_moments
 from lvmodels.linalg import correlations, flat_variables
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.paths import PathLayout
 
 #: An ordinal item this steep, in residual SDs, has a standardised loading above .995.
 RUNAWAY_SLOPE = 10.0
@@ -28,8 +28,10 @@ def defects(layout: Layout, m: Matrices) -> list[str]:
     ]
     if not faults and (collinear := collinear_factors(layout, m)):
         faults.append(f"the factors {' and '.join(collinear)} correlate perfectly")
-    explained = np.vecdot(m.loadings @ factor_moments(m)[1], m.loadings)
+    explained = np.vecdot(m.loadings @ _total_cov(m), m.loadings)
     steep = items.ordinal & (explained > (RUNAWAY_SLOPE * items.link_sd) ** 2 * m.residual_var)
+    if isinstance(layout, PathLayout):  # a relay's residual is its latent copy's disturbance
+        steep &= ~np.isin(items.names, layout.relays)
     return faults + [f"the loading of {names[j]} grows without bound" for j in steep.nonzero()[0]]
 
 
@@ -38,7 +40,7 @@ def collinear_factors(layout: Layout, m: Matrices) -> list[str]:
     k = layout.n_first_order
     if k < 2:
         return []
-    cov = factor_moments(m)[1][:k, :k]
+    cov = _total_cov(m)[:k, :k]
     if not (cov.diagonal() > 0).all() or abs(np.linalg.eigvalsh(correlations(cov))[0]) > _COLLINEAR:
         return []
     names = list(compress(layout.factors, flat_variables(cov, _COLLINEAR)))
@@ -46,6 +48,10 @@ def collinear_factors(layout: Layout, m: Matrices) -> list[str]:
         row.free >= 0 and row.rhs in names and row.lhs != row.rhs for row in layout.table
     )
     return names if estimated else []
+
+
+def _total_cov(m: Matrices) -> Floats:
+    return m.solved().factor_cov if np.count_nonzero(m.paths) else m.factor_cov
 
 
 def _is_indefinite(cov: Floats) -> bool:

@@ -49,12 +49,14 @@ class MarginalML(Estimator):
     def __init__(self, layout: Layout, responses: Responses) -> None:
         super().__init__(layout, responses)
         values, group, weights = responses.padded(uninformed_categories(layout, responses))
-        self.integrator = _integrator(layout, responses, choice.MOST_ON_SEARCHED_GRID)
+        self.integrator = self._integrator(layout, choice.MOST_ON_SEARCHED_GRID)
         self.layout, self.is_coarse = layout, False
         self.patterns: dict[int, _Patterns] = {}
         for g in responses.group_rows:
             rows = slice(None) if layout.n_groups == 1 else group == g
-            distinct, places = distinct_patterns(layout.items, values[rows])
+            distinct, places = values[rows], None
+            if responses.covariates is None:
+                distinct, places = distinct_patterns(layout.items, distinct)
             n_real = np.count_nonzero(responses.group == g)
             self.patterns[g] = _Patterns(
                 Design.of(layout.items, distinct),
@@ -68,6 +70,10 @@ class MarginalML(Estimator):
 
     def at(self, layout: Layout, theta: Floats) -> MarginalPoint:
         return MarginalPoint(self, layout, theta)
+
+    def part(self, layout: Layout, theta: Floats, group: int) -> GroupPart:
+        """One group's share of a point."""
+        return GroupPart(self, layout, theta, group)
 
     def coarsen(self) -> None:
         self.is_coarse = True
@@ -99,7 +105,7 @@ class MarginalML(Estimator):
         sizes = (p.patterns.weights @ abs(propagation_error.errors(p.likelihood)) for p in parts)
         if not propagation_error.is_noticeable(mean_error := sum(sizes) / n, n):
             return False
-        exact = _integrator(point.layout, self.responses, choice.MOST_ON_GRID)
+        exact = self._integrator(point.layout, choice.MOST_ON_GRID)
         if isinstance(exact, Quadrature) and all(exact.grid(exact.form(p.matrices)) for p in parts):
             self.integrator = exact
             for part in parts:
@@ -138,6 +144,9 @@ class MarginalML(Estimator):
             {g: r[pairs] for g, r in by_group.items()}, self.responses
         )
 
+    def _integrator(self, layout: Layout, most_on_grid: int) -> Integrator:
+        return choice.integrator(layout.items, layout.pattern, self.responses.values, most_on_grid)
+
     def _needed_grid(self, form: Form) -> Grid | None:
         if self.is_coarse and isinstance(self.integrator, Quadrature):
             return self.integrator.grid(form, _COARSE_NODES, _COARSE_REACH)
@@ -150,9 +159,9 @@ class MarginalPoint(Point):
     def __init__(self, estimator: MarginalML, layout: Layout, theta: Floats) -> None:
         self.responses, self.layout, self.theta = estimator.responses, layout, theta
         self.value, self.gradient = 0.0, np.zeros(layout.n_free)
-        self.parts: dict[int, _GroupPart] = {}
+        self.parts: dict[int, GroupPart] = {}
         for g in estimator.patterns:
-            part = self.parts[g] = _GroupPart(estimator, layout, theta, g)
+            part = self.parts[g] = estimator.part(layout, theta, g)
             self.value += part.value
             if self.value == -np.inf:
                 return
@@ -181,7 +190,7 @@ class MarginalPoint(Point):
         return gradients * self.responses.weights[:, None] if weighted else gradients
 
 
-class _GroupPart:
+class GroupPart:
     """One group's likelihood, and the chain rule from its standard form to its free parameters."""
 
     def __init__(self, estimator: MarginalML, layout: Layout, theta: Floats, group: int) -> None:
@@ -192,7 +201,10 @@ class _GroupPart:
         if grid := estimator.grid(group, self.form):
             self.likelihood = self._likelihood(self.form, grid)
             self.value = self.likelihood.value
-        self.correction = self.patterns.correction if layout is estimator.layout else None
+        self._correct(layout, theta)
+
+    def _correct(self, layout: Layout, theta: Floats) -> None:
+        self.correction = self.patterns.correction if layout is self.estimator.layout else None
         if self.correction:
             moved = theta[self.columns] - self.correction.theta
             self.value += float(self.patterns.weights @ self.correction.gradients @ moved)
@@ -209,7 +221,7 @@ class _GroupPart:
         matrices, step = self._stepped(parameter)
         return self._likelihood(self.integrator.form(matrices), self.likelihood.grid), step
 
-    def widened(self, layout: Layout) -> _GroupPart:
+    def widened(self, layout: Layout) -> GroupPart:
         """A part for contributions to more parameters; the table and posteriors do not change."""
         wide = copy(self)
         wide._linearise(layout)
@@ -297,11 +309,7 @@ class _GroupPart:
         return (information + information.T) / 2
 
 
-def _integrator(layout: Layout, responses: Responses, most_on_grid: int) -> Integrator:
-    return choice.integrator(layout.items, layout.pattern, responses.values, most_on_grid)
-
-
-def _parts(point: Point) -> dict[int, _GroupPart]:
+def _parts(point: Point) -> dict[int, GroupPart]:
     assert isinstance(point, MarginalPoint)
     return point.parts
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
@@ -14,31 +15,52 @@ from lvmodels.estimation.spread import Shares, Spread
 from lvmodels.graphs import compiled
 from lvmodels.linalg import column_basis, correlations, inverse, whitener
 from lvmodels.spec.layout import Layout
+from lvmodels.spec.paths import PathLayout
+
+_DIFFERENCE = 1e-4  # in standard errors
 
 
 class NormalML(Estimator):
-    """As in lavaan, the information is expected for complete simple samples and else observed."""
+    """As in lavaan, the information is expected for complete simple samples and else observed.
+
+    Covariates join the items, with their moments fixed at the sample's. Their share of the
+    likelihood is then a constant, and in tests those moments count as parameters.
+    """
 
     description = "normal-theory ML"
     fits_sample_moments = True
 
     def __init__(self, layout: Layout, responses: Responses) -> None:
         super().__init__(layout, responses)
+        values = responses.values
+        if responses.covariates is not None:
+            values = np.hstack([values, responses.covariates])
+        #: Which variables are covariates.
+        self.given = np.arange(values.shape[1]) >= responses.values.shape[1]
         self.samples = {
-            g: NormalSample(responses.values[rows], responses.weights[rows])
+            g: NormalSample(values[rows], responses.weights[rows])
             for g, rows in responses.group_rows.items()
         }
 
     def at(self, layout: Layout, theta: Floats) -> NormalPoint:
         return NormalPoint(self, layout, theta)
 
+    def loglik(self, point: Point) -> float:
+        return point.value - sum(fit.value for fit in self._covariates.values())
+
     def test(self, point: Point) -> ChiSquare:
         assert isinstance(point, NormalPoint)
-        test = self._against_saturated(point.value, whitener(point.expected_information()).shape[1])
+        n_free = whitener(point.expected_information()).shape[1]
+        n_free += sum(_n_moments(fit.sample.together) for fit in self._covariates.values())
+        test = self._against_saturated(point.value, n_free)
         if test.obstacle or test.df <= 0 or not self.responses.is_complex:
             return test
         if not is_strained(self.responses, test.df):
             effect = self._design_effect(point.information(), point.contributions(), slice(None))
+            effect += sum(
+                self._free_moments_effect(g, fit, fit.sample.together)
+                for g, fit in self._covariates.items()
+            )
             # Yuan and Bentler's correction, in the form that Mplus and lavaan's MLR use.
             if (scaling := (self._saturated_effect - effect) / test.df) > 0:
                 return replace(test, scaling=scaling)
@@ -46,15 +68,12 @@ class NormalML(Estimator):
         return replace(test, scaling=scaling, shift=shift)
 
     def baseline(self) -> ChiSquare:
-        samples = self.samples.items()
-        n_free = 2 * sum(int(sample.together.trace()) for _, sample in samples)
-        test = self._against_saturated(sum(s.independent.value for _, s in samples), n_free)
+        fits = {g: self._independent(sample) for g, sample in self.samples.items()}
+        n_free = sum(_n_moments(free) for _, free in fits.values())
+        test = self._against_saturated(sum(fit.value for fit, _ in fits.values()), n_free)
         if test.obstacle or test.df <= 0 or not self.responses.is_complex:
             return test
-        effect = sum(
-            self._free_moments_effect(g, sample.independent, np.diag(sample.together.diagonal()))
-            for g, sample in samples
-        )
+        effect = sum(self._free_moments_effect(g, *fit) for g, fit in fits.items())
         scaling = (self._saturated_effect - effect) / test.df
         if scaling <= 0 or is_strained(self.responses, test.df):
             scaling = self._saturated_effect / (test.df + n_free)
@@ -71,9 +90,25 @@ class NormalML(Estimator):
             standardised[g] = np.concatenate([by_cov, (best.mean - implied.mean) / sd])
         return by_group, root_mean_square(standardised, self.responses)
 
+    @cached_property
+    def _covariates(self) -> dict[int, Gaussian]:
+        """By group, the best fit to the covariates alone."""
+        samples = self.samples.items() if self.given.any() else ()
+        return {
+            g: NormalSample(np.ascontiguousarray(s.values[:, self.given]), s.weights).saturated
+            for g, s in samples
+        }
+
+    def _independent(self, sample: NormalSample) -> tuple[Gaussian, Mask]:
+        """The best fit in which only covariates covary, and which covariances it has."""
+        fit, among = sample.independent, np.outer(self.given, self.given)
+        if among.any():
+            fit = Gaussian(sample, fit.mean, np.where(among, sample.saturated.cov, fit.cov))
+        return fit, np.diag(sample.together.diagonal()) | among
+
     def _against_saturated(self, value: float, n_free: int) -> ChiSquare:
         samples = self.samples.values()
-        df = sum(int(np.tril(s.together).sum() + s.together.trace()) for s in samples) - n_free
+        df = sum(_n_moments(sample.together) for sample in samples) - n_free
         statistic = 2 * (sum(sample.saturated.value for sample in samples) - value)
         test = ChiSquare("chi-square", statistic, df, len(self.responses), len(samples))
         if all(sample.has_maximum for sample in samples):
@@ -96,7 +131,7 @@ class NormalML(Estimator):
 
     def _spread(self, point: NormalPoint) -> Spread:
         """From people's gradients of the saturated model, at the moments that this one implies."""
-        shares, jacobians, end = [], [], 0
+        shares, jacobians, by_given, end = [], [], [], 0
         for g, (fit, d_mean, d_cov) in point.parts.items():
             moves = _free_moments(fit.sample.together)
             information = fit.information(*moves, observed=False)
@@ -105,11 +140,15 @@ class NormalML(Estimator):
             shares.append(
                 Shares(self.responses.group_rows[g], span, fit.contributions(*moves) @ root)
             )
-            by_moment = np.hstack([d_mean, d_cov[:, np.tril(fit.sample.together)]])
+            lower = np.tril(fit.sample.together)
+            by_moment = np.hstack([d_mean, d_cov[:, lower]])
             jacobian = np.zeros((root.shape[1], point.layout.n_free))
             jacobian[:, point.layout.placements[g].columns] = (by_moment @ information @ root).T
             jacobians.append(jacobian)
-        return Spread.of(self.responses, shares, column_basis(np.vstack(jacobians)))
+            d_mean, d_cov = _given_moments(fit.cov, self.given)
+            by_given.append((np.hstack([d_mean, d_cov[:, lower]]) @ information @ root).T)
+        basis = column_basis(np.hstack([np.vstack(jacobians), block_diag(*by_given)]))
+        return Spread.of(self.responses, shares, basis)
 
     def _design_effect(
         self, information: Floats, contributions: Floats, rows: Ints | slice
@@ -129,6 +168,26 @@ def _free_moments(free: Mask) -> tuple[Floats, Floats]:
     return d_mean, d_cov
 
 
+def _n_moments(free: Mask) -> int:
+    return int(np.tril(free).sum() + free.trace())
+
+
+def _given_moments(cov: Floats, given: Mask) -> tuple[Floats, Floats]:
+    """How the mean and covariance move with the covariates' own, while the regressions stay."""
+    among = np.ix_(given, given)
+    d_mean, d_cov = _free_moments(np.ones_like(cov[among], bool))
+    slopes = np.linalg.solve(cov[among], cov[given])
+    return d_mean @ slopes, slopes.T @ d_cov @ slopes
+
+
+def _implied(layout: Layout, theta: Floats, group: int) -> tuple[Floats, ...]:
+    """A group's mean and covariance, and how they move with its free parameters."""
+    arguments = layout.matrices(theta, group), layout.directions[group]
+    if isinstance(layout, PathLayout):
+        arguments = layout.joint(*arguments)
+    return compiled.implied_moments.linearised(*arguments)
+
+
 class NormalPoint(Point):
     """The log-likelihood, summed over groups."""
 
@@ -137,9 +196,7 @@ class NormalPoint(Point):
         self.value, self.gradient = 0.0, np.zeros(layout.n_free)
         self.parts: dict[int, tuple[Gaussian, Floats, Floats]] = {}
         for g, sample in estimator.samples.items():
-            mean, cov, d_mean, d_cov = compiled.implied_moments.linearised(
-                layout.matrices(theta, g), layout.directions[g]
-            )
+            mean, cov, d_mean, d_cov = _implied(layout, theta, g)
             fit = Gaussian(sample, np.ascontiguousarray(mean), np.ascontiguousarray(cov))
             self.parts[g] = fit, d_mean, np.ascontiguousarray(d_cov)
             self.value += fit.value
@@ -161,14 +218,28 @@ class NormalPoint(Point):
             return self._complete_information
         by_group = {}
         for g, (fit, d_mean, d_cov) in self.parts.items():
-            arguments = self.layout.matrices(self.theta, g), self.layout.directions[g]
-            curvature = compiled.implied_moments.curvature(*arguments, (fit.by_mean, fit.by_cov))
-            by_group[g] = fit.information(d_mean, d_cov, observed=True) - curvature
+            by_group[g] = fit.information(d_mean, d_cov, observed=True) - self._curvature(g)
         return self.total(by_group)
 
     def contributions(self) -> Floats:
         by_group = {g: fit.contributions(*moves) for g, (fit, *moves) in self.parts.items()}
         return self.stacked(by_group, self.estimator.responses)
+
+    def _curvature(self, group: int) -> Floats:
+        """What the moments' own bending adds to the Hessian."""
+        layout, (fit, *moves) = self.layout, self.parts[group]
+        if not isinstance(layout, PathLayout):
+            arguments = layout.matrices(self.theta, group), layout.directions[group]
+            return compiled.implied_moments.curvature(*arguments, (fit.by_mean, fit.by_cov))
+        # Solving the paths is no part of the graph, so its derivatives are differenced.
+        columns, gradient = layout.placements[group].columns, fit.gradient(*moves)
+        steps = _DIFFERENCE / np.sqrt(self._complete_information.diagonal().clip(1e-12))
+        curvature = np.empty((len(columns), len(columns)))
+        for row, column in zip(curvature, columns, strict=True):
+            theta = self.theta.copy()
+            theta[column] += steps[column]
+            row[:] = (fit.gradient(*_implied(layout, theta, group)[2:]) - gradient) / steps[column]
+        return (curvature + curvature.T) / 2
 
     @cached_property
     def _complete_information(self) -> Floats:

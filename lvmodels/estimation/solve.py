@@ -10,6 +10,7 @@ from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.estimation.base import ChiSquare, Estimator, Point
+from lvmodels.estimation.conditional import ConditionalML
 from lvmodels.estimation.defects import defects
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.newton import maximise
@@ -21,6 +22,7 @@ from lvmodels.linalg import flat_variables
 from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.paths import PathLayout
 
 _FINAL = 1e-8  # the tolerance of a fit that is reported
 
@@ -125,6 +127,8 @@ def unidentified(solution: Solution) -> list[int]:
 
 
 def _estimator_class(name: str, layout: Layout) -> type[Estimator]:
+    if name == "ml" and layout.items.any_ordinal and isinstance(layout, PathLayout):
+        return ConditionalML
     if name == "ml":
         return MarginalML if layout.items.any_ordinal else NormalML
     return FullWLS if name == "wls" else DiagonalWLS

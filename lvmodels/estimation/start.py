@@ -1,6 +1,7 @@
 """Starting values, a function of the sample alone, so that equal samples get equal fits."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from lvmodels.families import FAMILIES
 from lvmodels.spec.identification import identified
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.paths import PathLayout
 
 _MOST_COMMUNALITY = 0.9
 _MOST_LOADING = math.sqrt(_MOST_COMMUNALITY)
@@ -20,6 +22,8 @@ _SAMPLE = 10_000  # more rows would not improve a start
 
 def start_values(layout: Layout, responses: Responses, correlated: bool = True) -> Floats:
     """A factor analysis of the item correlations, expressed on the model's own scale."""
+    if isinstance(layout, PathLayout):
+        return _without_regressions(layout, responses, correlated)
     items, blank = layout.items, layout.blank
     mean, sd, corr = _moments(responses.values)
     for j in (sd == 0).nonzero()[0]:
@@ -45,6 +49,32 @@ def start_values(layout: Layout, responses: Responses, correlated: bool = True) 
     theta = layout.project(identified(layout, groups))
     for i, value in layout.given_starts.items():
         theta[i] = value
+    return theta
+
+
+def _without_regressions(layout: PathLayout, responses: Responses, correlated: bool) -> Floats:
+    """The start of the factor model that remains when every regression is 0."""
+    factors, items = layout.factors[: layout.n_own], set(layout.items.names)
+    kept = [
+        row
+        for row in layout.table
+        if row.op != "~"
+        and row.lhs not in layout.terms
+        and (row.op != "~~" or (row.lhs in items) == (row.rhs in items))
+    ]
+    places = {tie: i for i, tie in enumerate({row.tie: 0 for row in kept if row.value is None})}
+    table = [
+        replace(row.freed(places[row.tie]), start=None) if row.value is None else row
+        for row in kept
+    ]
+    entries = np.array([placement.fixed for placement in layout.placements])
+    if places:
+        plain = Layout(table, layout.items, factors or ["none"], layout.n_first_order)
+        values = plain.read(plain.all_matrices(start_values(plain, responses, correlated)))
+        for row, value in zip(kept, values, strict=True):
+            entries[row.group, layout.slots(row)] = value
+    theta = layout.project([layout.unflatten(group) for group in entries])
+    theta[list(layout.given_starts)] = list(layout.given_starts.values())
     return theta
 
 

@@ -1,5 +1,6 @@
 """Tests between nested fits, and the ladder of measurement invariance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -17,10 +18,14 @@ from lvmodels.estimation.spread import Spread
 from lvmodels.families import FAMILIES
 from lvmodels.fit import Fit
 from lvmodels.graphs import compiled
+from lvmodels.likelihood.shifted import cuts_and_effects, with_effects
 from lvmodels.linalg import inverse
 from lvmodels.model import Model
 from lvmodels.problem import Problem
 from lvmodels.spec.invariance import INVARIANT_ITEMS
+from lvmodels.spec.layout import Layout
+from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.paths import PathLayout
 
 _MEASURES = ["npar", "loglik", "aic", "bic", "chisq", "df", "rmsea", "cfi", "srmr"]
 _MATCH = 1e-3  # standard errors between implied moments that count as equal
@@ -116,18 +121,25 @@ def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
             "groups or reference groups": list(codebook.group_labels),
         }
 
+    shared = sorted(set(one.codebook.predictors.terms) & set(other.codebook.predictors.terms))
+
     def rows(problem: Problem) -> Floats:
         """The sample, whatever the order of its items and the labels of its clusters."""
         sample = problem.sample
         cluster = np.zeros(len(sample), int) if sample.cluster is None else sample.cluster
-        design = np.bincount(cluster)[cluster], sample.weights.round(9), sample.group
+        design = [np.bincount(cluster)[cluster], sample.weights.round(9), sample.group]
+        if sample.covariates is not None:
+            places = list(map(problem.codebook.predictors.terms.index, shared))
+            design += list(sample.covariates.T[places])
         return np.column_stack([*design, sample.values[:, np.argsort(problem.codebook.names)]])
 
     for what, setting in settings(one).items():
         if setting != settings(other)[what]:
             raise ModelError(f"{names} have different {what}, so they are not nested.")
     if not _same_in_any_order(rows(one), rows(other)):
-        raise DataError(f"{names} were fitted to different rows, weights or clusters.")
+        has_covariates = one.codebook.predictors.terms or other.codebook.predictors.terms
+        why = "; a missing covariate leaves its row out" if has_covariates else ""
+        raise DataError(f"{names} were fitted to different rows, weights or clusters{why}.")
 
 
 def _require_same_families(one: Fit, other: Fit, names: str) -> None:
@@ -177,13 +189,16 @@ def _same_in_any_order(one: np.ndarray, other: np.ndarray) -> bool:
 
 def _is_nested(free: Fit, restricted: Fit) -> bool:
     """Whether the freer model can imply the other's moments exactly (Bentler and Satorra, 2010)."""
-    target = _moments(restricted.problem, restricted.theta)
+    terms = free.problem.codebook.predictors.terms
+    if not set(terms).issuperset(restricted.problem.codebook.predictors.terms):
+        return False
+    target = _moments(restricted.problem, restricted.theta, terms)
     # In standard errors, roughly, so that the items' units do not matter.
     spread = target.units / np.sqrt(len(free.problem.sample)) + 1e-3 * np.abs(target.values)
     nearest = least_squares(
-        lambda theta: (_moments(free.problem, theta).values - target.values) / spread,
+        lambda theta: (_moments(free.problem, theta, terms).values - target.values) / spread,
         free.theta,
-        lambda theta: _moments(free.problem, theta).jacobian / spread[:, None],
+        lambda theta: _moments(free.problem, theta, terms).jacobian / spread[:, None],
         x_scale="jac",
         max_nfev=200,
         callback=_stop_at_a_match,
@@ -217,7 +232,8 @@ def _difference(free: Fit, restricted: Fit) -> ChiSquare:
 
 def _restrictions(free: Fit, restricted: Fit) -> Floats:
     """Columns that combine the freer model's parameters into what the other holds still."""
-    moments = [_moments(fit.problem, fit.theta) for fit in (free, restricted)]
+    terms = free.problem.codebook.predictors.terms
+    moments = [_moments(fit.problem, fit.theta, terms) for fit in (free, restricted)]
     # Rows and columns lose their units, or the items' own would decide the rank.
     wide, narrow = (each.jacobian / moments[0].units[:, None] for each in moments)
     lengths = np.linalg.norm(wide, axis=0)
@@ -233,16 +249,18 @@ class _Moments(NamedTuple):
     jacobian: Floats
 
 
-def _moments(problem: Problem, theta: Floats) -> _Moments:
-    """Every group's moments, with the items in the order of their names."""
+def _moments(problem: Problem, theta: Floats, terms: Sequence[str]) -> _Moments:
+    """Every group's moments and slopes on the terms, with the items in the order of their names."""
     layout, items = problem.layout, problem.layout.items
     order = np.argsort(items.names)
     located = items.has_cut | (~items.ordinal[:, None] & (np.arange(items.n_cuts) == 0))
+    located = np.hstack([located, np.ones((len(located), len(terms)), bool)])
     values, units, jacobians = [], [], []
     for g, unasked in enumerate(problem.codebook.unasked):
         cuts, cov, d_cuts, d_cov = compiled.standardised_moments.linearised(
-            layout.matrices(theta, g), layout.directions[g], items.ordinal.astype(float)
+            *_with_slopes(layout, theta, g, terms), items.ordinal.astype(float)
         )
+        cuts, d_cuts = (np.concatenate(cuts_and_effects(c, len(terms)), -1) for c in (cuts, d_cuts))
         asked = order[~np.isin(items.names, unasked)[order]]
         places, cut = np.nonzero(located[asked])
         item, sd = asked[places], np.sqrt(np.abs(cov.diagonal()))
@@ -259,3 +277,15 @@ def _moments(problem: Problem, theta: Floats) -> _Moments:
         jacobians.append(np.zeros((moves.shape[1], layout.n_free)))
         jacobians[g][:, layout.placements[g].columns] = moves.T
     return _Moments(np.concatenate(values), np.concatenate(units), np.vstack(jacobians))
+
+
+def _with_slopes(layout: Layout, theta: Floats, g: int, terms: Sequence[str]) -> list[Matrices]:
+    """A group's matrices and their directions, with the effect of one SD of each of these terms."""
+    m, directions = layout.matrices(theta, g), layout.directions[g]
+    if not isinstance(layout, PathLayout):
+        return [
+            with_effects(x, np.zeros((*x.intercepts.shape, len(terms)))) for x in (m, directions)
+        ]
+    sd = np.sqrt(m.factor_cov.diagonal()[layout.n_latent :])
+    steps = sd[:, None] * (np.array(layout.terms, str)[:, None] == np.array(terms, str))
+    return [with_effects(x, effects @ steps) for x, effects in layout.conditional(m, directions)]

@@ -9,6 +9,7 @@ import pandas as pd
 from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.scoring.regression import measurement
 from lvmodels.spec.matrices import Matrices
 
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 
 def irt_parameters(fit: Fit) -> pd.DataFrame:
     """Each ordinal item's discrimination and locations; see `Fit.irt_parameters`."""
-    layout, codebook = fit.problem.layout, fit.problem.codebook
-    items, loads = layout.items, layout.pattern.loadings != 0
+    layout, codebook, factors = fit.problem.layout, fit.calibration.codebook, fit.model.factors
+    items, loads = codebook.items, np.any([m.loadings for m in fit.calibration.groups], axis=0)
     if not items.any_ordinal:
         raise ModelError("Discrimination and location describe ordinal items; this model has none.")
     if (crossed := items.ordinal & (loads.sum(axis=1) > 1)).any():
@@ -32,7 +33,9 @@ def irt_parameters(fit: Fit) -> pd.DataFrame:
     def extras(m: Matrices) -> list[dict[str, float]]:
         return [family.readable(row) for family, row in zip(items.families, m.extras, strict=True)]
 
-    extra_names = list(dict.fromkeys(name for row in extras(layout.blank) for name in row))
+    extra_names = list(
+        dict.fromkeys(name for row in extras(fit.calibration.groups[0]) for name in row)
+    )
 
     def form(m: Matrices) -> Floats:
         loading = m.loadings.sum(axis=1, keepdims=True)
@@ -48,7 +51,7 @@ def irt_parameters(fit: Fit) -> pd.DataFrame:
         frame = _table(fit, g, form, columns, pd.Index(items.names, name="item"))
         if not codebook.is_graded:
             frame.insert(0, "family", items.family_names)
-        frame.insert(0, "factor", np.array(layout.factors)[loads.argmax(axis=1)])
+        frame.insert(0, "factor", np.array(factors)[loads.argmax(axis=1)])
         frames.append(frame[items.ordinal & fit.calibration.groups[g].loadings.any(axis=1)])
     if len(frames) == 1:
         return frames[0]
@@ -79,15 +82,19 @@ def _table(
     """A function of one group's matrices, each of its columns followed by its standard error."""
     layout = fit.problem.layout
     columns = layout.placements[group].columns
+
+    def at_values(theta: Floats) -> Floats:
+        return function(measurement(layout, layout.matrices(theta, group)))
+
     cov = fit.covariance.to_numpy()[np.ix_(columns, columns)]
     undetermined, cov = np.isnan(cov.diagonal()), np.nan_to_num(cov)
     with np.errstate(all="ignore"):  # a negative variance has no root
-        estimates = function(layout.matrices(fit.theta, group))
+        estimates = at_values(fit.theta)
         slopes = np.empty((len(columns), *estimates.shape))
         for at, column in enumerate(columns):
             step = np.zeros(layout.n_free)
             step[column] = 1e-6 * (abs(fit.theta[column]) + np.sqrt(abs(cov[at, at]))) or 1e-6
-            up, down = (function(layout.matrices(fit.theta + s, group)) for s in (step, -step))
+            up, down = (at_values(fit.theta + s) for s in (step, -step))
             slopes[at] = (up - down) / (2 * step[column])
         errors = np.sqrt((slopes * np.tensordot(cov, slopes, 1)).sum(axis=0))
     errors[slopes[undetermined].any(axis=0)] = np.nan

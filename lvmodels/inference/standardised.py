@@ -20,6 +20,8 @@ def standardised(
     """
     p, n = len(layout.items.names), len(layout.items.names) + len(layout.factors)
     place = {name: i for i, name in enumerate((*layout.items.names, *layout.factors))}
+    # A regression is standardised as a loading on its predictor.
+    rows = [Parameter(r.rhs, "=~", r.lhs, r.group) if r.op == "~" else r for r in rows]
     left = np.array([place[row.lhs] for row in rows])
     right = np.array([place[row.rhs if row.op in ("=~", "~~") else row.lhs] for row in rows])
     ops = np.array([row.op for row in rows])

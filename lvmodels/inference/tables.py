@@ -46,7 +46,7 @@ def measures(solution: Solution) -> pd.Series:
 
 def residual_correlations(problem: Problem, solution: Solution) -> pd.DataFrame:
     """Items x items, stacked by group if there are groups."""
-    names, labels = list(problem.layout.items.names), problem.codebook.group_labels
+    names, labels = problem.codebook.variables, problem.codebook.group_labels
     by_group = solution.estimator.residuals(solution.point)[0]
     frames = {g: pd.DataFrame(matrix, names, names) for g, matrix in by_group.items()}
     if not labels:

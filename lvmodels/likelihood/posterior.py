@@ -1,5 +1,6 @@
 """What given parameters make of any people's answers: their likelihood, and their factors."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,12 @@ from lvmodels.data.items import Items
 from lvmodels.data.responses import distinct_patterns, missing_patterns
 from lvmodels.errors import FitError
 from lvmodels.graphs.structure import factor_moments, implied_moments
-from lvmodels.likelihood import choice, mixture
-from lvmodels.likelihood.integrator import Integrator
+from lvmodels.likelihood import choice, mixture, personal
+from lvmodels.likelihood.form import Form
+from lvmodels.likelihood.grid import Grid
+from lvmodels.likelihood.integrator import Integral, Integrator
 from lvmodels.likelihood.propagation import SiteIntegral
+from lvmodels.likelihood.shifted import cuts_and_effects, with_effects
 from lvmodels.spec.matrices import Matrices
 
 _STEEPEST_NUMERIC = 10.0  # on a grid: the SD that an item's factors give it, over its residual's
@@ -26,9 +30,24 @@ class Integrated(NamedTuple):
     variances: Floats
 
 
-def marginal_loglik(items: Items, m: Matrices, values: Floats) -> Floats:
-    """Each person's log-likelihood of the answers that they gave."""
+def without_numeric_shifts(
+    items: Items, values: Floats, shifts: Floats | None
+) -> tuple[Floats, Floats | None]:
+    """Take people x items shifts of the intercepts out of numeric answers, and keep any others."""
+    if shifts is None:
+        return values, None
+    ordinal = shifts * items.ordinal
+    return values - (shifts - ordinal), ordinal if ordinal.any() else None
+
+
+def marginal_loglik(
+    items: Items, m: Matrices, values: Floats, shifts: Floats | None = None
+) -> Floats:
+    """Each person's log-likelihood of the answers that they gave, with any shifted intercepts."""
+    values, shifts = without_numeric_shifts(items, values, shifts)
     try:
+        if shifts is not None:
+            return integrated(items, m, values, shifts).loglik
         if items.any_ordinal:
             distinct, places = distinct_patterns(items, values)
             loglik = integrated(items, m, distinct).loglik
@@ -45,7 +64,9 @@ def marginal_loglik(items: Items, m: Matrices, values: Floats) -> Floats:
         raise FitError("These estimates are inadmissible, so they define no likelihood.") from None
 
 
-def integrated(items: Items, m: Matrices, values: Floats) -> Integrated:
+def integrated(
+    items: Items, m: Matrices, values: Floats, shifts: Floats | None = None
+) -> Integrated:
     """Integrate the factors out as exactly as can be afforded.
 
     Raises `LinAlgError` if the matrices imply no distribution.
@@ -56,31 +77,62 @@ def integrated(items: Items, m: Matrices, values: Floats) -> Integrated:
     n_informed = choice.n_informed(m)
     is_singular = np.linalg.eigvalsh(cov[:n_informed, :n_informed])[0] <= 0
     most_on_grid = 0 if nearly_exact.any() or is_singular else choice.MOST_ON_GRID
+    if shifts is not None:  # each person has a table of their own
+        most_on_grid = min(most_on_grid, 1)
     with np.errstate(all="ignore"):
-        return _integrated(choice.integrator(items, m, values, most_on_grid), m, values)
+        return _integrated(choice.integrator(items, m, values, most_on_grid), m, values, shifts)
 
 
 def _integrated(
-    integrator: Integrator, m: Matrices, values: Floats, reach: float = 1
+    integrator: Integrator, m: Matrices, values: Floats, shifts: Floats | None, reach: float = 1
 ) -> Integrated:
     form = integrator.form(m)
     grid = integrator.grid(form, reach, reach)
     if grid is None:
         raise np.linalg.LinAlgError("The matrices imply no distribution.")
-    logp = form.table(integrator.items, grid.nodes).with_derivatives().logp
-    n, n_sites = len(values), integrator.n_sites
+    n = len(values)
     people = Integrated(np.empty(n), *np.empty((2, n, len(m.factor_means))))
     cramped = np.empty(n, bool)
-    for rows in mixture.blocks(n, n_sites * (logp.shape[1] + 2 * n_sites)):
-        design = mixture.Design.of(integrator.items, values[rows])
-        integral = integrator.integrate(design, logp, form, grid)
+    if shifts is None:
+        integrals = _shared_integrals(integrator, form, grid, values)
+    else:
+        integrals = _personal_integrals(integrator, m, grid, values, shifts)
+    for rows, integral in integrals:
         people.loglik[rows] = integral.loglik
         if isinstance(integral, SiteIntegral):
             people.loglik[rows] += integral.error(grid)
         people.means[rows], people.variances[rows] = integrator.factor_posterior(m, grid, integral)
         cramped[rows] = (integral.shares @ grid.on_rim).max(axis=0) > _MOST_ON_RIM
     if cramped.any() and reach < 1 + 8 / len(grid.counts) ** 2:  # more dimensions afford less
-        wider = _integrated(integrator, m, values[cramped], 1.5 * reach)
+        shifts = None if shifts is None else shifts[cramped]
+        wider = _integrated(integrator, m, values[cramped], shifts, 1.5 * reach)
         for part, mended in zip(people, wider, strict=True):
             part[cramped] = mended
     return people
+
+
+def _shared_integrals(
+    integrator: Integrator, form: Form, grid: Grid, values: Floats
+) -> Iterator[tuple[slice, Integral]]:
+    logp, n_sites = (
+        form.table(integrator.items, grid.nodes).with_derivatives().logp,
+        integrator.n_sites,
+    )
+    for rows in mixture.blocks(len(values), n_sites * (logp.shape[1] + 2 * n_sites)):
+        design = mixture.Design.of(integrator.items, values[rows])
+        yield rows, integrator.integrate(design, logp, form, grid)
+
+
+def _personal_integrals(
+    integrator: Integrator, m: Matrices, grid: Grid, values: Floats, shifts: Floats
+) -> Iterator[tuple[slice, Integral]]:
+    form = integrator.form(with_effects(m, np.ones((len(m.intercepts), 1))))
+    cuts, per_unit = cuts_and_effects(form.cuts, 1)
+    for rows in personal.runs(integrator, grid, len(values)):
+        moved = cuts - shifts[rows, :, None] * per_unit
+        slopes, extras = (
+            np.broadcast_to(a, (len(moved), *a.shape)) for a in (form.slopes, m.extras)
+        )
+        forms = Form(slopes, moved, extras, form.correlations)
+        likelihood = personal.PersonalLikelihood(integrator, forms, grid, values[rows], True)
+        yield rows, likelihood.integral

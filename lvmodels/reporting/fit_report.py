@@ -49,7 +49,7 @@ def measurement(fit: Fit) -> dict[str, Any]:
 
 
 def _tables(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
-    grouped = fit.problem.codebook.n_groups > 1
+    grouped = fit.problem.codebook.n_groups > 1 and fit.model.factors
     return measurement(fit) | {
         "fit": fit,
         "headline": summary.headline(fit),
@@ -85,14 +85,16 @@ def _plots(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
     """As many as the estimates and the rows at hand allow."""
     from lvmodels.reporting.plots import score_histograms
 
-    plots, problem = {}, fit.problem
+    plots, problem = dict[str, Any](), fit.problem
+    if not fit.model.factors:
+        return plots
     try:
         if problem.has_data and not problem.unlinked:
             by = None if fit.model.group is None else problem.data[fit.model.group]
             scores = fit.scores(None, method, prior)[list(fit.model.factors)]
             plots["scores"] = score_histograms(scores, by)
         plots["information"] = fit.plot_information()
-        if ordinal := fit.model.ordinal_items[:_MOST_ITEM_PLOTS]:
+        if ordinal := list(fit.calibration.codebook.categories)[:_MOST_ITEM_PLOTS]:
             plots["items"] = fit.plot_items(ordinal)
     except FitError:
         pass  # the report's status says that the estimates are inadmissible

@@ -10,6 +10,7 @@ import pandas as pd
 from lvmodels.errors import FitError
 from lvmodels.estimation.penalty import with_family_priors
 from lvmodels.inference.irt_parameters import latent_moments
+from lvmodels.reporting import regressions
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Prior
 
@@ -33,11 +34,11 @@ class Text(str):
 def summary(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> Text:
     """Everything below, then the parameter table; see `Fit.summary`."""
     opening = facts(fit, method, prior)
-    sections = {
-        "Items": printed(item_table(fit.calibration).reset_index()),
-        "Direction": aligned(directions(fit.calibration)),
-    }
-    if fit.problem.codebook.n_groups > 1:
+    sections = {}
+    if fit.model.factors:
+        sections["Items"] = printed(item_table(fit.calibration).reset_index())
+        sections["Direction"] = aligned(directions(fit.calibration))
+    if fit.model.factors and fit.problem.codebook.n_groups > 1:
         note = textwrap.fill(group_note(fit, method, prior), 96)
         sections["Groups"] = f"{printed(group_table(fit, method, prior).reset_index())}\n{note}"
     sections["Parameters"] = printed(parameter_table(fit))
@@ -47,9 +48,13 @@ def summary(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> Text:
 def headline(fit: Fit) -> str:
     """A few words that cost no computation."""
     codebook = fit.problem.codebook
-    size = f"{counted(len(codebook.names), 'item')}, {round(fit.group_sizes.sum()):,} people"
+    n_outcomes = len(fit.model.structure.outcomes)
+    counts = {"item": len(codebook.names) - n_outcomes, "outcome": n_outcomes}
+    variables = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+    size = f"{variables}, {round(fit.group_sizes.sum()):,} people"
     groups = f" in {counted(codebook.n_groups, 'group')}" if codebook.group else ""
-    return f"{', '.join(fit.model.factors)} by {estimator_name(fit)}: {size}{groups}. {fit.status}"
+    subject = ", ".join(fit.model.factors) or "a path model"
+    return f"{subject} by {estimator_name(fit)}: {size}{groups}. {fit.status}"
 
 
 def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
@@ -72,6 +77,7 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
         phrases["Design"] = f"{named}; standard errors and tests allow for them"
     if codebook.group is not None:
         phrases["Groups"] = _grouping(fit)
+    phrases |= regressions.facts(fit.model.structure, problem)
     phrases["Test"] = "none: the model has no degrees of freedom"
     if m["df"] > 0 and fit.why_untested:
         phrases["Test"] = f"none is valid, because {fit.why_untested}"
@@ -92,7 +98,8 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
             f"none for {', '.join(undetermined)}: the information is singular there, so the "
             "sample does not determine them"
         )
-    phrases["Scores"] = _scoring(fit, method, prior)
+    if fit.model.factors:
+        phrases["Scores"] = _scoring(fit, method, prior)
     return pd.Series(phrases, name="fit")
 
 
@@ -146,13 +153,12 @@ def group_table(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Da
     table.insert(0, "n", np.tile(fit.group_sizes.round().astype(int), len(fit.model.factors)))
     if not fit.problem.has_data or fit.problem.unlinked:
         return table
-    sample, calibration = fit.problem.sample, fit.calibration
+    sample = fit.problem.sample
     try:
-        shared = calibration.shared_prior(prior)
-        scores = calibration.score_values(sample.values, sample.group, method, shared)[0]
+        scores = fit.scores(None, method, prior)[list(fit.model.factors)].to_numpy()
     except FitError:
         return table
-    finite = np.ma.fix_invalid(scores, fill_value=0.0)
+    finite = np.ma.fix_invalid(scores[fit.problem.rows], fill_value=0.0)
     means = [np.ma.average(finite[r], 0, sample.weights[r]) for r in sample.group_rows.values()]
     return table.assign(mean_score=np.ma.stack(means).filled(np.nan).T.ravel())
 
@@ -179,7 +185,8 @@ def parameter_table(fit: Fit) -> pd.DataFrame:
     zero_intercept = (table["op"] == "~1") & (table["est"] == 0)
     of_ordinal_item = table["lhs"].isin(fit.model.ordinal_items)
     unit_residual = (table["op"] == "~~") & (table["est"] == 1) & of_ordinal_item
-    table = table[table["free"] | ~(zero_intercept | unit_residual)]
+    of_covariate = table["lhs"].isin(fit.problem.codebook.predictors.terms)
+    table = table[table["free"] | ~(zero_intercept | unit_residual | of_covariate)]
     same = ["lhs", "op", "rhs", "tie", "est"]
     everywhere = table.groupby(same)["op"].transform("size") == layout.n_groups
     everywhere |= table["op"] == ":="
@@ -232,6 +239,8 @@ def _grouping(fit: Fit) -> str:
         f"{codebook.n_groups} by {codebook.group!r}, with reference "
         f"{codebook.group_labels[0]!r}; equal across groups: {equal}"
     )
+    if fit.model.group_equal is None:
+        partial = (*partial, *fit.model.structure.outcomes)
     return f"{text}; except {', '.join(partial)}" if partial else text
 
 
@@ -242,7 +251,9 @@ def _rows(fit: Fit) -> str:
     text = f"{used:,} of {len(problem.data):,} used"
     if incomplete := int((~problem.sample.observed.all(axis=1)).sum()):
         text += f", {incomplete:,} of them incomplete"
-    if left_out := len(problem.data) - used:
+    if lacking := regressions.n_lacking_covariates(problem):
+        text += f"; {lacking:,} left out for a missing covariate"
+    if left_out := len(problem.data) - used - lacking:
         reason = "no answers or no weight" if problem.weights else "no answers"
         text += f"; {left_out:,} had {reason}"
     return text
@@ -256,7 +267,9 @@ def _scoring(fit: Fit, method: str, prior: Prior) -> str:
         text = f"{method.upper()}, which uses no prior"
     else:
         text = f"{method.upper()} with prior {prior!r}"
-        if fit.problem.codebook.n_groups > 1 and isinstance(prior, str) and prior in _PRIORS:
+        if fit.model.covariates and isinstance(prior, str) and prior == "group":
+            text += " (each person gets the distribution at their own covariates)"
+        elif fit.problem.codebook.n_groups > 1 and isinstance(prior, str) and prior in _PRIORS:
             text += f" ({_PRIORS[prior]})"
     if not fit.problem.has_data or within:
         return text

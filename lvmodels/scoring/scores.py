@@ -7,7 +7,7 @@ from lvmodels.data.items import Items
 from lvmodels.data.responses import distinct_patterns
 from lvmodels.errors import FitError
 from lvmodels.likelihood.choice import n_informed
-from lvmodels.likelihood.posterior import integrated
+from lvmodels.likelihood.posterior import integrated, without_numeric_shifts
 from lvmodels.scoring.evidence import Evidence, ordinal_form
 from lvmodels.scoring.linear import linear_scores, numeric_evidence
 from lvmodels.scoring.mode_starts import start_of_modes
@@ -24,17 +24,28 @@ _NO_INFORMATION = 1e4  # an error variance, in prior variances, that means "not 
 
 
 def score(
-    items: Items, m: Matrices, prior: Normal, values: Floats, method: str
+    items: Items,
+    m: Matrices,
+    prior: Normal,
+    values: Floats,
+    method: str,
+    shifts: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """People x factors: scores and standard errors. Rows without an answer get NaN."""
-    values, places = distinct_patterns(items, values)
+    """People x factors: scores and standard errors. Rows without an answer get NaN.
+
+    `shifts` are people x items, and add to the intercepts.
+    """
+    values, shifts = without_numeric_shifts(items, values, shifts)
+    if shifts is not None and method != "eap":
+        return _score_by_shift(items, m, prior, values, method, shifts)
+    values, places = distinct_patterns(items, values) if shifts is None else (values, None)
     try:
         if method in WITHOUT_PRIOR:
             scores, variances = _scores_without_prior(items, m, prior, values, method)
         elif not items.any_ordinal:
             scores, variances = linear_scores(m, *prior, values, use_prior=True)
         elif method == "eap":
-            scores, variances = _posterior_means(items, m, prior, values)
+            scores, variances = _posterior_means(items, m, prior, values, shifts)
         else:
             scores, variances = _modes(items, m, prior, values, method)
     except np.linalg.LinAlgError:
@@ -100,8 +111,19 @@ def _likelihood_modes(
     return scores, variances
 
 
+def _score_by_shift(
+    items: Items, m: Matrices, prior: Normal, values: Floats, method: str, shifts: Floats
+) -> tuple[Floats, Floats]:
+    scores, errors = np.empty((2, len(values), len(prior.mean)))
+    distinct, places, counts = np.unique(shifts, False, True, True, axis=0)
+    for shift, rows in zip(distinct, np.split(places.argsort(), counts.cumsum()), strict=False):
+        shifted = m._replace(thresholds=m.thresholds - shift[:, None])
+        scores[rows], errors[rows] = score(items, shifted, prior, values[rows], method)
+    return scores, errors
+
+
 def _posterior_means(
-    items: Items, m: Matrices, prior: Normal, values: Floats
+    items: Items, m: Matrices, prior: Normal, values: Floats, shifts: Floats | None
 ) -> tuple[Floats, Floats]:
     if (m.residual_var < 0).any():
         raise np.linalg.LinAlgError
@@ -111,7 +133,7 @@ def _posterior_means(
         factor_cov=made_possible(prior.cov),
         residual_cov=made_possible(m.residual_cov),
     )
-    return integrated(items, under_prior, values)[1:]
+    return integrated(items, under_prior, values, shifts)[1:]
 
 
 def _modes(

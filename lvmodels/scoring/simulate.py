@@ -11,13 +11,17 @@ import pandas as pd
 from lvmodels import limits
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.codebook import Codebook
+from lvmodels.data.columns import column
 from lvmodels.data.items import Items
+from lvmodels.data.predictors import Predictors
 from lvmodels.data.responses import Responses
 from lvmodels.errors import ModelError, require_choice
 from lvmodels.families import EXTRAS, FAMILIES
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.likelihood.curves import category_chances
+from lvmodels.problem import Problem
 from lvmodels.scoring.calibration import Calibration
+from lvmodels.scoring.regression import RegressionCalibration, calibrated
 from lvmodels.spec.matrices import Matrices
 
 if TYPE_CHECKING:
@@ -58,22 +62,73 @@ def simulate_like(
     return np.where(people.observed, values, np.nan)
 
 
-def simulate(calibration: Calibration, n: Sizes, seed: Seed, with_factors: bool) -> pd.DataFrame:
-    """Answers as the user's data hold them, group by group; see `Fit.simulate`."""
+def simulate(
+    calibration: Calibration,
+    n: Sizes,
+    seed: Seed,
+    with_factors: bool,
+    fitted: Problem | None = None,
+) -> pd.DataFrame:
+    """Answers as the user's data hold them, group by group; see `Fit.simulate`.
+
+    Any covariates are those of people drawn from the `fitted` rows, or else standard normal.
+    """
     rng, codebook = np.random.default_rng(seed), calibration.codebook
     sizes = _group_sizes(calibration, n)
-    factors, values = [], []
+    groups, covariates = calibration.groups, pd.DataFrame()
+    if isinstance(calibration, RegressionCalibration):
+        codebook, groups = calibration.whole, calibration.structural
+        covariates, factors = _covariates_and_factors(calibration, sizes, rng, fitted)
+    else:
+        factors = []
+    values = []
     for g, size in enumerate(sizes):
-        factors.append(_normal(*calibration.distributions[g], size, rng))
-        values.append(simulate_values(codebook.items, calibration.groups[g], factors[g], rng))
+        if len(factors) == g:
+            factors.append(_normal(*calibration.distributions[g], size, rng))
+        values.append(simulate_values(codebook.items, groups[g], factors[g], rng))
         values[g][:, np.isin(codebook.names, codebook.unasked[g])] = np.nan
-    frame = codebook.decode(np.concatenate(values))
+    frame = codebook.decode(np.concatenate(values)).join(covariates)
     if codebook.group is not None:
         codes = np.repeat(np.arange(len(sizes)), sizes)
         frame[codebook.group] = pd.Categorical.from_codes(codes, list(codebook.group_labels))
     if with_factors:
-        frame[list(calibration.factors)] = np.concatenate(factors)
+        frame[list(calibration.factors)] = np.concatenate(factors)[:, : len(calibration.factors)]
     return frame
+
+
+def _covariates_and_factors(
+    calibration: RegressionCalibration,
+    sizes: Ints,
+    rng: np.random.Generator,
+    fitted: Problem | None,
+) -> tuple[pd.DataFrame, list[Floats]]:
+    """The covariates' columns, and by group everything that a path may start from."""
+    predictors, k = calibration.whole.predictors, calibration.layout.n_latent
+    names = list(predictors.terms_by_column)
+    if fitted is None:
+        terms = rng.standard_normal((sizes.sum(), len(names)))
+        covariates = pd.DataFrame(terms, columns=names)
+    elif not fitted.has_data:
+        raise ModelError(
+            "Simulating draws covariates from the fitted rows, which were not saved. Save the fit "
+            "with include_data=True."
+        )
+    else:
+        chances = (fitted.sample.weights * (fitted.sample.group == g) for g in range(len(sizes)))
+        drawn = [
+            rng.choice(fitted.rows, n, p=p / p.sum()) for n, p in zip(sizes, chances, strict=True)
+        ]
+        people = fitted.data.iloc[np.concatenate(drawn)].reset_index(drop=True)
+        covariates = pd.DataFrame({name: column(people, name, "a covariate") for name in names})
+        terms = predictors.values(covariates)
+    factors = []
+    for m, given in zip(calibration.structural, np.split(terms, sizes.cumsum()), strict=False):
+        disturbances = np.empty((len(given), 0))
+        if k:
+            disturbances = _normal(m.factor_means[:k], m.factor_cov[:k, :k], len(given), rng)
+        sources = np.hstack([disturbances, given])
+        factors.append(np.linalg.solve(np.eye(len(m.paths)) - m.paths, sources.T).T)
+    return covariates, factors
 
 
 def population(model: Model, n: Sizes) -> Calibration:
@@ -88,12 +143,14 @@ def population(model: Model, n: Sizes) -> Calibration:
         raise ModelError(f"n must list the reference group {model.reference!r} first.")
     categories = {item: _categories(model, item) for item in model.ordinal_items}
     unasked: list[list[str]] = [[] for _ in labels or [None]]
+    standard = Predictors.standard_normal(model.covariates, len(unasked))
     codebook = Codebook(model.items, categories, model.link, model.group, labels, unasked)
-    codebook = replace(codebook, families=model.families)
+    codebook = replace(codebook, families=model.families, predictors=standard)
     layout = model.layout(codebook)
     blank = layout.blank
     defaults = blank._replace(loadings=blank.loadings + 1, paths=blank.paths + 1)
     theta = layout.project([defaults] * layout.n_groups)
+    theta[[row.free for row in layout.table if row.op == "~" and row.free >= 0]] = 0.0
     theta[list(layout.given_starts)] = list(layout.given_starts.values())
     groups = layout.all_matrices(theta)
     for matrices in groups:
@@ -102,7 +159,7 @@ def population(model: Model, n: Sizes) -> Calibration:
         if disordered.any():
             item = model.items[disordered.any(axis=1).argmax()]
             raise ModelError(f"The thresholds of {item!r} must increase.")
-    return Calibration(codebook, model.factors, groups, np.ones(len(groups)))
+    return calibrated(codebook, layout, theta, np.ones(len(groups)))
 
 
 def _categories(model: Model, item: str) -> list[int]:

@@ -1,7 +1,6 @@
-"""The parameters that lavaan's `cfa` adds to those written, and the values that it fixes."""
+"""The parameters that lavaan's `sem` adds to those written, and the values that it fixes."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 from lvmodels.data.codebook import Codebook
 from lvmodels.families import FAMILIES
@@ -23,15 +22,12 @@ class Defaults:
         items, factors = self.structure.items, self.structure.factors
         written = self.structure.statements
         yield from (key for key in written if key[1] == "=~")
+        yield from self.structure.regressions
         for item, categories in self.codebook.categories.items():
             yield from ((item, "|", f"t{k}") for k in range(1, len(categories)))
             yield from ((item, "|", name) for name in FAMILIES[self.codebook.family(item)].extras)
         yield from ((name, "~~", name) for name in (*items, *factors))
-        explained = {rhs for _, op, rhs in written if op == "=~"}
-        exogenous = [f for f in factors if f not in explained]
-        covariances = [(a, "~~", b) for a, b in combinations(exogenous, 2)]
-        covariances += [key for key in written if key[1] == "~~" and key[0] != key[2]]
-        yield from dict.fromkeys(covariances)
+        yield from self.structure.covariances
         yield from ((name, "~1", "") for name in (*items, *factors))
 
     def asked(self, name: str, group: int) -> bool:

@@ -1,8 +1,8 @@
 """Which parameters are equal across groups."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from lvmodels.errors import ModelError, require_choice
 from lvmodels.families import EXTRAS
@@ -23,6 +23,10 @@ def parameter_class(key: Key, structure: Structure) -> str:
     latent = lhs in structure.factors
     if op == "~~" and lhs == rhs:
         return "lv.variances" if latent else "residuals"
+    if op == "~~" and latent != (rhs in structure.factors):
+        return ""  # lavaan has no word for a factor's covariance with an observed variable
+    if op == "~":
+        return "regressions"
     if op == "~~":
         return "lv.covariances" if latent else "residual.covariances"
     if op == "~1":
@@ -61,6 +65,11 @@ class Invariance:
                         f"'f =~ x2', 'x2 ~ 1' or 'x2 | t1'. {error}"
                     ) from None
         return cls(frozenset(equal), frozenset(keys), items)
+
+    def with_terms(self, terms: Mapping[str, Sequence[str]]) -> Invariance:
+        """The same with each covariate replaced by its terms."""
+        keys = ((*key[:2], term) for key in self.partial for term in terms.get(key[2], key[2:]))
+        return replace(self, partial=frozenset(keys))
 
     def ties(self, key: Key, kind: str) -> bool:
         """Whether the parameter, of class `kind`, has one value in all groups."""

@@ -63,7 +63,8 @@ class Labels:
         is_added = group or place >= len(self.structure.statements)
         has_phantom = not all(self.structure.indicators.values())
         is_ordinal = any(row.op == "|" for row in self.rows)
-        if self.structure.blocks or has_phantom or (is_added and is_ordinal):
+        is_unusual = self.structure.blocks or self.structure.has_regressions or has_phantom
+        if is_unusual or (is_added and is_ordinal):
             raise ModelError(
                 f"The automatic label {label} is not supported in this model, where lavaan's "
                 "numbering depends on its options. Give the parameter a label, as in a*x2."

@@ -57,6 +57,9 @@ class Layout:
     @cached_property
     def blank(self) -> Matrices:
         """The matrices before any row is entered: items that say nothing about the factors."""
+        return self._blank()
+
+    def _blank(self) -> Matrices:
         p, m = len(self.items.names), len(self.factors)
         thresholds = np.tile(np.arange(self.items.n_cuts, dtype=float), (p, 1))
         zeros, extras = np.zeros, np.zeros((p, self.items.n_extras))
@@ -171,6 +174,7 @@ class Layout:
     def fixed_thresholds(self) -> list[list[Parameter]]:
         """By group, the thresholds that the user fixed."""
         fixed = [row for row in self.table if row.is_threshold and row.value is not None]
+        fixed = [row for row in fixed if row.lhs not in self.factors]
         return [[row for row in fixed if row.group == g] for g in range(self.n_groups)]
 
     @cached_property
@@ -204,6 +208,10 @@ class Layout:
         ties = {row: (row.key, row.terms, row.offset) for row in rows}
         places = {tie: self.n_free + i for i, tie in enumerate(dict.fromkeys(ties.values()))}
         table = [row.freed(places[ties[row]]) if row in ties else row for row in self.table]
+        return self.with_table(table)
+
+    def with_table(self, table: Sequence[Parameter]) -> Layout:
+        """The layout of another table for the same variables."""
         return Layout(table, self.items, self.factors, self.n_first_order)
 
     def slots(self, row: Parameter) -> list[int]:

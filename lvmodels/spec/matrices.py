@@ -17,7 +17,7 @@ class Matrices(NamedTuple):
     """
 
     loadings: Any  # p x m
-    paths: Any  # m x m: loadings of first-order factors on second-order ones
+    paths: Any  # m x m: loadings on second-order factors; regressions too, until `solved`
     factor_cov: Any  # m x m, of the disturbances
     factor_means: Any  # m
     residual_cov: Any  # p x p
@@ -35,6 +35,15 @@ class Matrices(NamedTuple):
             paths=m.paths * scale / by_row,
             factor_cov=m.factor_cov / scale / by_row,
             factor_means=m.factor_means / scale,
+        )
+
+    def solved(self) -> Matrices:
+        """The same model without paths, for graphs that take them to be one step deep."""
+        reach = np.linalg.inv(np.eye(len(self.paths)) - self.paths)
+        return self._replace(
+            paths=np.zeros_like(reach),
+            factor_cov=reach @ self.factor_cov @ reach.T,
+            factor_means=reach @ self.factor_means,
         )
 
     def total_effects(self) -> Floats:

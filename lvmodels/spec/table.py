@@ -1,11 +1,13 @@
 """The parameter table: the user's statements, lavaan's defaults and every equality."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 from scipy.cluster.hierarchy import DisjointSet
 
 from lvmodels.data.codebook import Codebook
+from lvmodels.data.predictors import Predictors
 from lvmodels.errors import ModelError, suggestion
 from lvmodels.families import EXTRAS
 from lvmodels.spec.blocks import block_order
@@ -22,6 +24,8 @@ def build_table(
     structure: Structure, codebook: Codebook, invariance: Invariance, std_lv: bool
 ) -> list[Parameter]:
     """One row per parameter and group, except for items that nothing in a group informs."""
+    if terms := codebook.predictors.terms_by_column:
+        structure, invariance = structure.with_terms(terms), invariance.with_terms(terms)
     defaults = Defaults(structure, codebook, invariance, std_lv)
     keys = list(defaults.keys())
     _check_names(structure, invariance, keys)
@@ -52,7 +56,17 @@ def build_table(
             value = values.get(ties[i])
             free = places.setdefault(ties[i], len(places)) if value is None else -1
             table.append(Parameter(*row.key, row.group, row.label, free, value, row.start))
-    return constrained(table, structure)
+    table += _sample_moments(codebook.predictors)
+    return constrained(sorted(table, key=lambda row: row.group) if terms else table, structure)
+
+
+def _sample_moments(predictors: Predictors) -> Iterator[Parameter]:
+    """The covariates' variances, covariances and means, fixed as under lavaan's `fixed.x`."""
+    terms = list(enumerate(predictors.terms))
+    for g, (means, cov) in enumerate(zip(predictors.means, predictors.covs, strict=True)):
+        for (a, lhs), (b, rhs) in combinations_with_replacement(terms, 2):
+            yield Parameter(lhs, "~~", rhs, g, value=float(cov[a, b]))
+        yield from (Parameter(term, "~1", "", g, value=float(means[a])) for a, term in terms)
 
 
 def _check_names(structure: Structure, invariance: Invariance, keys: list[Key]) -> None:

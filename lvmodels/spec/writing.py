@@ -1,15 +1,20 @@
 """From a parameter table back to syntax."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lvmodels.spec.parameter import Parameter
 from lvmodels.spec.structure import Key
 from lvmodels.spec.tokens import quote
 
 
-def written_out(table: Sequence[Parameter]) -> str:
-    """Syntax that states every value, tie and constraint, and so leaves nothing to a default."""
+def written_out(table: Sequence[Parameter], terms: Mapping[str, Sequence[str]] = {}) -> str:
+    """Syntax that states every value, tie and constraint, and so leaves nothing to a default.
+
+    Covariates, given with their `terms`, keep their columns' names and their sample's moments.
+    """
+    columns = {term: name for name, listed in terms.items() for term in listed}
+    table = [row for row in table if row.lhs not in columns]
     n_groups = 1 + max(row.group for row in table)
     by_key: dict[Key, dict[int, Parameter]] = defaultdict(dict)
     for row in sorted(table, key=lambda row: row.op != "=~"):
@@ -25,6 +30,9 @@ def written_out(table: Sequence[Parameter]) -> str:
         modifiers = "".join(
             f"{_vector(m)}*" for m in ([values, labels] if needs_label else [values])
         )
+        if rhs in columns:
+            rhs = columns[rhs]
+            modifiers *= len(terms[rhs]) == 1  # several levels cannot each be given one
         lines.append(f"{quote(lhs)} {op.removesuffix('1')} {modifiers}{quote(rhs) if rhs else 1}")
     return "\n".join([*lines, *constraints])
 

@@ -41,7 +41,7 @@ def read_fit(archive: Archive) -> Fit:
     fit.measures = decode_numbers(saved["measures"], saved["statistic"])
     fit.measures.attrs["why_untested"] = saved.get("why_untested", "")
     fit.covariance = pd.DataFrame(archive["covariance.npy"], problem.names, problem.names)
-    items = rows = pd.Index(codebook.names)
+    items = rows = pd.Index(codebook.variables)
     if codebook.group_labels:
         rows = pd.MultiIndex.from_product([codebook.group_labels, items], names=["group", "item"])
     fit.residuals = pd.DataFrame(archive["residuals.npy"], rows, items)

@@ -12,6 +12,8 @@ import numpy as np
 
 from lvmodels.arrays import Floats
 from lvmodels.data.codebook import Codebook
+from lvmodels.data.covariates import Covariate
+from lvmodels.data.predictors import Predictors
 from lvmodels.errors import ModelError
 from lvmodels.estimation.penalty import Penalty
 from lvmodels.io.saving.archive import Archive, Record
@@ -25,8 +27,8 @@ from lvmodels.io.saving.values import (
 )
 from lvmodels.model import Model
 from lvmodels.problem import Problem
-from lvmodels.spec.layout import Layout
 from lvmodels.spec.parameter import Parameter
+from lvmodels.spec.paths import layout_of
 from lvmodels.spec.writing import written_out
 
 _MODEL_OPTIONS = ("ordered", "link", "std_lv", "group", "group_equal", "group_partial", "binary")
@@ -63,13 +65,15 @@ def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes:
             for label, size, unasked in groups
         ],
         "parameters": [_parameter_record(row, problem.penalty) for row in problem.layout.table],
+        **_covariate_records(codebook.predictors),
     }
 
 
 def write_used_rows(archive: Archive, problem: Problem, covariates: Sequence[str] = ()) -> None:
     """The columns that the estimates came from."""
     design = filter(None, (problem.codebook.group, problem.weights, problem.cluster))
-    write_rows(archive, problem.data, [*problem.codebook.names, *design, *covariates])
+    named = *problem.codebook.names, *problem.codebook.predictors.terms_by_column
+    write_rows(archive, problem.data, [*named, *design, *covariates])
 
 
 def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
@@ -82,7 +86,7 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     codebook = _codebook(saved)
     table = [_parameter(record) for record in parameters]
     model = _model(saved["syntax"], options, codebook, table)
-    layout = Layout(table, codebook.items, model.factors, model.structure.n_first_order)
+    layout = layout_of(table, codebook.items, model.structure)
     problem = Problem(
         codebook=codebook,
         layout=layout,
@@ -102,7 +106,7 @@ def _model(syntax: str, options: Record, codebook: Codebook, table: list[Paramet
         model = Model(syntax, **options)
         if _meaning(model.layout(codebook).table) == _meaning(table):
             return model
-    return Model(written_out(table), **options)
+    return Model(written_out(table, codebook.predictors.terms_by_column), **options)
 
 
 def _meaning(table: Sequence[Parameter]) -> set[Hashable]:
@@ -130,6 +134,35 @@ def _codebook(saved: Record) -> Codebook:
         unasked=[group["unasked"] for group in groups],
         ranges={item["name"]: tuple(item["range"]) for item in items if item["range"]},
         families={item["name"]: item["family"] for item in items if "family" in item},
+        predictors=_predictors(saved),
+    )
+
+
+def _covariate_records(predictors: Predictors) -> Record:
+    if not predictors.covariates:
+        return {}
+    columns = [
+        {
+            "name": covariate.name,
+            "kind": covariate.kind,
+            "levels": encode_labels(predictors.levels.get(covariate.name, ())),
+            "labels": encode_labels(covariate.labels if covariate.kind != "numeric" else ()),
+        }
+        for covariate in predictors.covariates
+    ]
+    means, covs = (np.array(part).tolist() for part in (predictors.means, predictors.covs))
+    return {"covariates": {"columns": columns, "means": means, "covariances": covs}}
+
+
+def _predictors(saved: Record) -> Predictors:
+    if "covariates" not in saved:
+        return Predictors()
+    columns, means, covs = (saved["covariates"][key] for key in ("columns", "means", "covariances"))
+    return Predictors(
+        [Covariate(c["name"], c["kind"], decode_labels(c["labels"])) for c in columns],
+        {c["name"]: decode_labels(c["levels"]) for c in columns if c["levels"]},
+        list(np.array(means)),
+        list(np.array(covs)),
     )
 
 
