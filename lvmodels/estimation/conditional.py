@@ -85,7 +85,9 @@ class ConditionalML(MarginalML):
 
     def _integrator(self, layout: Layout, most_on_grid: int) -> Integrator:
         assert isinstance(layout, PathLayout)
-        pattern = layout.conditional_pattern
+        pattern, direct = layout.conditional_pattern, layout.has_direct_effect
+        if direct.any():  # personal rows are dear on a grid, and a numeric item's site needs none
+            most_on_grid = 1 if layout.items.ordinal[direct].all() else 0
         return choice.integrator(layout.items, pattern, self.responses.values, most_on_grid)
 
 
@@ -171,8 +173,7 @@ class ConditionalPart(GroupPart):
         parts = before, d_cuts, after, d_effects
         moves = np.hstack([part.reshape(len(moves), -1) for part in parts])
         form = form._replace(cuts=cuts)
-        direct = layout.pattern.loadings[:, layout.n_latent :].any(axis=1)
-        return form, moves, Shifts.of(integrator, form, values, effects, direct)
+        return form, moves, Shifts.of(integrator, form, values, effects, layout.has_direct_effect)
 
     def _shifted(self, form: Form, shifts: Shifts | None) -> SharedLikelihood:
         if shifts is None:

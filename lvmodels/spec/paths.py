@@ -56,6 +56,11 @@ class PathLayout(Layout):
         pairs = product(own_factors, repeat=2)
         return np.array([pair in written for pair in pairs], bool).reshape(self.n_own, self.n_own)
 
+    @cached_property
+    def has_direct_effect(self) -> Mask:
+        """Which items a covariate moves other than through a factor or relay."""
+        return self.pattern.loadings[:, self.n_latent :].any(axis=1)
+
     def _blank(self) -> Matrices:
         m = super()._blank()
         for name in self.relays:
