@@ -1,5 +1,6 @@
 """The options that describe a model and its scores."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -63,7 +64,11 @@ class ModelOptions:
     @property
     def files(self) -> list[Path]:
         """The file that holds the syntax, if one does."""
-        return [] if "=~" in self.model else [Path(self.model).expanduser()]
+        return (
+            []
+            if "~" in self.model[1:] and not os.path.isfile(self.model)
+            else [Path(self.model).expanduser()]
+        )
 
     @property
     def estimation(self) -> dict[str, Any]:

@@ -66,12 +66,10 @@ def test_a_latent_regression_is_mirts(bfi):
     model = lv.Model(AGREE + "f ~ decades + gender", ordered=True, link="logit", std_lv=True)
     fit = model.fit(bfi)
     rows = fit.parameters[fit.parameters["free"]]
-    ours = dict(
-        zip(rows.lhs + rows.op + rows.rhs, zip(rows.est, rows.se, strict=True), strict=True)
-    )
-    assert ours.keys() == mirt["parameters"].keys()
-    for name, estimate_and_error in mirt["parameters"].items():
-        assert ours[name] == pytest.approx(estimate_and_error, rel=2e-3)
+    rows = rows.set_index(rows["lhs"] + rows["op"] + rows["rhs"])
+    assert rows["est"].to_dict() == pytest.approx(mirt["estimates"], rel=1e-3)
+    errors = mirt["profile_errors"]
+    assert rows["se"][list(errors)].to_dict() == pytest.approx(errors, rel=0.01)
     assert fit.measures["loglik"] == pytest.approx(mirt["loglik"], abs=1e-3)
     np.testing.assert_allclose(fit.scores(prior="group").head(10), mirt["eap"], atol=1e-4)
 

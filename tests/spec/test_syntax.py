@@ -49,8 +49,6 @@ def test_regressions_are_read_into_statements():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("f ~ age", "Regressions"),
-        ("f ~~ age", "Observed covariates"),
         ("a > 0", "Inequality"),
         ("a <= b", "Inequality"),
         ("A2 ~~ lower(0)*A2", "Bounds"),
