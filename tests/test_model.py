@@ -11,7 +11,7 @@ from six_items import SYNTAX, sample
     [
         ("f =~ a + b", {}, {}, "not identified"),
         ("f =~ NA*a + b + c + d", {"ordered": True}, {}, "not identified"),
-        (f"{SYNTAX}; f ~ age", {}, {}, "Regressions"),
+        (f"{SYNTAX}; f ~ age", {}, {"estimator": "wls"}, "Regressions"),
         (f"{SYNTAX}; a | t1", {}, {}, "not declared ordered"),
         ("f =~ a + b + c; f_se =~ d + e + g", {}, {}, "Rename 'f_se'"),
         (SYNTAX, {"group": "a"}, {}, "both the group and part of the model"),

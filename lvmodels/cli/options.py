@@ -64,11 +64,8 @@ class ModelOptions:
     @property
     def files(self) -> list[Path]:
         """The file that holds the syntax, if one does."""
-        return (
-            []
-            if "~" in self.model[1:] and not os.path.isfile(self.model)
-            else [Path(self.model).expanduser()]
-        )
+        is_syntax = "~" in self.model[1:] and not os.path.isfile(self.model)
+        return [] if is_syntax else [Path(self.model).expanduser()]
 
     @property
     def estimation(self) -> dict[str, Any]:
