@@ -153,6 +153,10 @@ class Estimator(ABC):
         """The same, once, for costly sharpening that only reported estimates need."""
         return False
 
+    def become_exact(self, point: Point) -> bool:
+        """Give up an approximation, if that can be afforded near this point; say whether it was."""
+        return False
+
     @property
     def resolution(self) -> float:
         """The least gain in the objective that is worth searching for."""

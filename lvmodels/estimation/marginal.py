@@ -105,11 +105,7 @@ class MarginalML(Estimator):
         sizes = (p.patterns.weights @ abs(propagation_error.errors(p.likelihood)) for p in parts)
         if not propagation_error.is_noticeable(mean_error := sum(sizes) / n, n):
             return False
-        exact = self._integrator(point.layout, choice.MOST_ON_GRID)
-        if isinstance(exact, Quadrature) and all(exact.grid(exact.form(p.matrices)) for p in parts):
-            self.integrator = exact
-            for part in parts:
-                part.patterns.grid = None
+        if self.become_exact(point):
             return True
         propagation_error.require_correctable(mean_error)
         for part in parts:
@@ -118,6 +114,17 @@ class MarginalML(Estimator):
                 part.likelihood, theta, part.nearby
             )
         return True
+
+    def become_exact(self, point: Point) -> bool:
+        if not isinstance(self.integrator, Propagation):
+            return False
+        parts = _parts(point).values()
+        exact = self._integrator(point.layout, choice.MOST_ON_GRID)
+        if isinstance(exact, Quadrature) and all(exact.grid(exact.form(p.matrices)) for p in parts):
+            self.integrator = exact
+            for part in parts:
+                part.patterns.grid = None
+        return self.integrator is exact
 
     def loglik(self, point: Point) -> float:
         total, responses = 0.0, self.responses

@@ -87,6 +87,9 @@ def solve(
             )
             if not converged and penalty is None and not point.runaway:
                 point, converged = _search_unmarked(method, search, point)
+            # An approximation can lead a search away from a maximum that exists.
+            if not converged and tolerance <= _FINAL:
+                point, converged = _search_exactly(method, search, point)
             if any(row.op == "~~" for row in layout.unit_anchors.values()):
                 theta = oriented(layout, point.theta)
                 point = point if theta is point.theta else method.at(layout, theta)
@@ -182,6 +185,15 @@ def _search_unmarked(
         )
         if point.value > stuck.value - 1e-3:
             return search(point)
+    return stuck, False
+
+
+def _search_exactly(
+    method: Estimator, search: Callable[[Point], tuple[Point, bool]], stuck: Point
+) -> tuple[Point, bool]:
+    """Start again without the estimator's approximation, if it has one that it can give up."""
+    if method.resolution and method.become_exact(first := _first_point(method, stuck.layout)):
+        return search(method.at(stuck.layout, first.theta))
     return stuck, False
 
 
