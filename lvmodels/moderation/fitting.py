@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from lvmodels.arrays import Floats
+from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.estimation.marginal import uninformed_categories
 from lvmodels.estimation.solve import Solution
@@ -14,13 +15,14 @@ from lvmodels.linalg import inverse
 from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.directions import COUNTS, SIZES, Directions
 from lvmodels.moderation.gibbs import Chain
+from lvmodels.moderation.offsets import Offsets
 from lvmodels.moderation.population import Evaluation, Population
 from lvmodels.moderation.quadratic import Blocks, Quadratic
 
 #: The covariate, subject and parameter of an effect that is in the model whatever the data say.
 type Forced = tuple[str, str, str]
 
-_MOST_PASSES, _MOST_HALVINGS = 20, 6
+_MOST_PASSES, _MOST_TRIES = 20, 6
 _BURN_IN, _SWEEPS, _FINAL_SWEEPS = 30, 100, 1000
 _MOST_DRAWN = 2**25  # coefficients x draws
 _SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.01  # a step's squared length, in standard errors
@@ -52,7 +54,7 @@ class Search:
         self.single_information = solution.point.expected_information()
         if layout.items.any_ordinal:
             self.single_information = solution.point.information()
-        self.theta = solution.point.theta
+        self.theta, self.share = solution.point.theta, 1.0  # of the next step that is taken
         self.blocks = _blocks(basis, columns)
         self.coefficients = np.zeros((len(self.blocks.block_of), len(directions.each)))
         self.people = self._evaluate(self.theta, self.coefficients)
@@ -64,14 +66,13 @@ class Search:
         for _ in range(_MOST_PASSES):
             chain.run(quadratic, self.coefficients, _BURN_IN)
             target, _ = chain.run(quadratic, self.coefficients, _SWEEPS)
-            length = quadratic.length(target - self.coefficients)
-            length += self._step(target)
+            length = self._step(quadratic, target)
             quadratic = self._quadratic()
             if converged := length < _SETTLED + _NOISE_PER_COEFFICIENT * target.size:
                 break
         n_draws = int(np.clip(_MOST_DRAWN // self.coefficients.size, 200, _FINAL_SWEEPS))
         target, draws = chain.run(quadratic, self.coefficients, _FINAL_SWEEPS, n_draws)
-        self._step(target)
+        self._step(quadratic, target)
         real = Evaluation(*(part[: len(self.sample)] for part in self.people))
         named = slice(len(self.basis.term_of))
         return Estimates(self.theta, self.coefficients[named], draws[:, named], real, converged)
@@ -93,38 +94,45 @@ class Search:
 
     def _quadratic(self) -> Quadratic:
         people, n = self.people, len(self.sample)
-        by_direction = people.by_offset[:n] @ self.directions.matrix.T
+        by_direction = _through_items(people.by_offset[:n], self.sample) @ self.directions.matrix.T
         gradient = self.padded[2] @ people.by_theta + self._prior_pull()
         return Quadratic.of(by_direction, people.by_theta[:n], gradient, self.sample, self.blocks)
 
     def _prior_pull(self) -> Floats | float:
         return self.penalty.precision * (self.penalty.mean - self.theta) if self.penalty else 0.0
 
-    def _step(self, target: Floats) -> float:
-        """Move towards these coefficients, with the free parameters following; how far those go."""
+    def _step(self, quadratic: Quadratic, target: Floats) -> float:
+        """Move towards these coefficients, with the free parameters following.
+
+        Returns the whole way's squared length, in standard errors.
+        """
         people, weights = self.people, self.padded[2]
         longest = _LONGEST_STEP * self.directions.units
         change = (target - self.coefficients).clip(-longest, longest)
-        left = weights * (1 - np.vecdot(people.by_offset, self._offsets(change)))
-        gradient = left @ people.by_theta + self._prior_pull()
+        by_change = np.vecdot(people.by_offset, self._offsets(change))
+        gradient = (weights * (1 - by_change)) @ people.by_theta + self._prior_pull()
         # The outer product follows the moderated model, and the single model's keeps it steady.
         outer_product = people.by_theta.T @ (people.by_theta * weights[:, None])
         information = (outer_product + self.single_information) / 2
         if self.penalty:
             information += np.diag(self.penalty.precision)
         step = inverse(information) @ gradient
-        # Shrinking the coefficients further may rightly lose some likelihood, but never much.
-        floor = weights @ people.loglik - 10 - 0.002 * len(weights) - 0.01 * change.size
-        for length in 0.5 ** np.arange(_MOST_HALVINGS):
-            theta, coefficients = self.theta + length * step, self.coefficients + length * change
+        expected, share = quadratic.length(change) + float(step @ gradient), self.share
+        slope = weights @ (by_change + people.by_theta @ step)
+        # The prior's part of the objective is unknown, so judge the step by the curvature it meets.
+        for _ in range(_MOST_TRIES):
+            theta, coefficients = self.theta + share * step, self.coefficients + share * change
             try:
                 moved = self._evaluate(theta, coefficients)
+                met = 2 * (share * slope - weights @ (moved.loglik - people.loglik)) / share**2
             except FitError:
-                continue
-            if weights @ moved.loglik > floor:
+                met = np.nan
+            if share * met < 1.6 * expected + _SETTLED:
                 self.theta, self.coefficients, self.people = theta, coefficients, moved
+                self.share = 1.0 if met < 1.1 * expected else max((expected / met) ** 1.5, 0.4)
                 break
-        return float(step @ gradient)
+            share = max(expected / met, share / 4) if np.isfinite(met) else share / 2
+        return expected
 
     def _chain(self, quadratic: Quadratic, forced: Collection[Forced]) -> Chain:
         basis, each, layout = self.basis, self.directions.each, self.population.layout
@@ -152,6 +160,22 @@ class Search:
         evidence, block_of = np.vecdot(quadratic.gradient, quadratic.gradient), self.blocks.block_of
         order = np.lexsort((-evidence, block_of, -np.bincount(block_of, evidence)[block_of]))
         return Chain((self.directions.units[:, None] * SIZES) ** 2, classes, counts, rivals, order)
+
+
+def _through_items(by_offset: Floats, sample: Responses) -> Floats:
+    """The gradients, with the trait's replaced by what the items' locations and slopes predict.
+
+    A trait's mean does what all locations do, and its SD what all slopes do, but for the way they
+    multiply other covariates' effects. A large survey would pull them apart to mimic interactions.
+    """
+    replaced = by_offset.copy()
+    parts = Offsets.of(replaced, sample.items)
+    of_items = np.hstack([parts.location, parts.log_slope])
+    weighted = of_items.T * sample.weights
+    projection = inverse(weighted @ of_items) @ weighted
+    for of_trait in (parts.mean, parts.log_sd):
+        of_trait[:] = of_items @ (projection @ of_trait)
+    return replaced
 
 
 def _blocks(basis: Basis, columns: sparse.csr_array) -> Blocks:
