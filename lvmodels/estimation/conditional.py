@@ -8,7 +8,8 @@ from lvmodels.arrays import Floats, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.estimation import propagation_error
 from lvmodels.estimation.base import ChiSquare, Estimator, Point
-from lvmodels.estimation.marginal import GroupPart, MarginalML, MarginalPoint
+from lvmodels.estimation.group_part import DIFFERENCE, GroupPart
+from lvmodels.estimation.marginal import MarginalML, MarginalPoint
 from lvmodels.likelihood import choice
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import finer, grid
@@ -19,7 +20,6 @@ from lvmodels.likelihood.shifted import ShiftedLikelihood, Shifts, cuts_and_effe
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.paths import PathLayout
 
-_DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
 _UNTESTED = (
     "M2 and C2 need everyone in a group to have the same distribution of answers, which covariates "
     "rule out; test nested models against each other with lv.compare"
@@ -146,7 +146,7 @@ class ConditionalPart(GroupPart):
 
     def _along(self, parameter: int) -> tuple[SharedLikelihood, Floats, float]:
         step, theta = (
-            _DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-6),
+            DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-6),
             self.theta.copy(),
         )
         theta[self.columns[parameter]] += step

@@ -1,16 +1,15 @@
 """Marginal maximum likelihood for ordinal and mixed items."""
 
 from copy import copy
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.arrays import Floats, Mask
 from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
 from lvmodels.estimation import margins, propagation_error
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.defects import RUNAWAY_SLOPE
+from lvmodels.estimation.group_part import GroupPart, Patterns
 from lvmodels.likelihood import choice
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid, finer
@@ -19,26 +18,11 @@ from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.posterior import marginal_loglik
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.likelihood.quadrature import Quadrature
-from lvmodels.likelihood.shared import SharedLikelihood
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.matrices import Matrices
 
-_PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
 _COARSE_REACH, _COARSE_NODES = 0.75, 0.58  # shares of the usual radius and nodes per dimension
 _FEWEST_NODES = 0.8  # the share of the needed nodes below which propagation may not settle
 _PROPAGATION_RESOLUTION = 1e-6  # of the log-likelihood, which its sweeps' tolerance blurs
-_DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
-
-
-@dataclass
-class _Patterns:
-    """One group's distinct answers. `places` says which one each of its real people gave."""
-
-    design: Design
-    weights: Floats
-    places: Ints | slice
-    grid: Grid | None = None
-    correction: propagation_error.Correction | None = None
 
 
 class MarginalML(Estimator):
@@ -51,14 +35,14 @@ class MarginalML(Estimator):
         values, group, weights = responses.padded(uninformed_categories(layout, responses))
         self.integrator = self._integrator(layout, choice.MOST_ON_SEARCHED_GRID)
         self.layout, self.is_coarse = layout, False
-        self.patterns: dict[int, _Patterns] = {}
+        self.patterns: dict[int, Patterns] = {}
         for g in responses.group_rows:
             rows = slice(None) if layout.n_groups == 1 else group == g
             distinct, places = values[rows], None
             if responses.covariates is None:
                 distinct, places = distinct_patterns(layout.items, distinct)
             n_real = np.count_nonzero(responses.group == g)
-            self.patterns[g] = _Patterns(
+            self.patterns[g] = Patterns(
                 Design.of(layout.items, distinct),
                 weights[rows] if places is None else np.bincount(places, weights[rows]),
                 slice(n_real) if places is None else places[:n_real],
@@ -195,125 +179,6 @@ class MarginalPoint(Point):
         gradients = self.stacked(by_group, self.responses)
         weighted = self.responses.sampling_weights is not None
         return gradients * self.responses.weights[:, None] if weighted else gradients
-
-
-class GroupPart:
-    """One group's likelihood, and the chain rule from its standard form to its free parameters."""
-
-    def __init__(self, estimator: MarginalML, layout: Layout, theta: Floats, group: int) -> None:
-        self.estimator, self.integrator, self.group = estimator, estimator.integrator, group
-        self.patterns, self.matrices = estimator.patterns[group], layout.matrices(theta, group)
-        self._linearise(layout)
-        self.value = -np.inf
-        if grid := estimator.grid(group, self.form):
-            self.likelihood = self._likelihood(self.form, grid)
-            self.value = self.likelihood.value
-        self._correct(layout, theta)
-
-    def _correct(self, layout: Layout, theta: Floats) -> None:
-        self.correction = self.patterns.correction if layout is self.estimator.layout else None
-        if self.correction:
-            moved = theta[self.columns] - self.correction.theta
-            self.value += float(self.patterns.weights @ self.correction.gradients @ moved)
-
-    @property
-    def gradient(self) -> Floats:
-        gradient = self.moves @ self.likelihood.gradient
-        if self.correction:
-            return gradient + self.patterns.weights @ self.correction.gradients
-        return gradient
-
-    def nearby(self, parameter: int) -> tuple[SharedLikelihood, float]:
-        """The likelihood a small step along one of the group's parameters, and that step."""
-        matrices, step = self._stepped(parameter)
-        return self._likelihood(self.integrator.form(matrices), self.likelihood.grid), step
-
-    def widened(self, layout: Layout) -> GroupPart:
-        """A part for contributions to more parameters; the table and posteriors do not change."""
-        wide = copy(self)
-        wide._linearise(layout)
-        wide.correction = None
-        vars(wide).pop("contributions", None)
-        return wide
-
-    @cached_property
-    def contributions(self) -> Floats:
-        gradients = self.likelihood.contributions(self.moves)
-        return gradients + self.correction.gradients if self.correction else gradients
-
-    @cached_property
-    def outer_product(self) -> Floats:
-        return self._summed_products(self.contributions)
-
-    def search_information(self) -> Floats:
-        """With many people per parameter, the contributions' spread will do, and is cheaper."""
-        is_coarse, gradient = self.estimator.is_coarse, self.gradient
-        enough = _COARSE_PEOPLE_PER_PARAMETER if is_coarse else _PEOPLE_PER_PARAMETER
-        # Under propagation Louis's identity covers only some parameters, and so misleads a search.
-        is_few = len(self.patterns.weights) < enough * len(self.columns)
-        if is_few and isinstance(self.integrator, Quadrature):
-            return self._linear_information
-        return self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
-
-    @cached_property
-    def information(self) -> Floats:
-        """The observed information."""
-        if not isinstance(self.integrator, Quadrature):
-            return self._mended_by_differences(self._linear_information.copy())
-        gradient = self.likelihood.gradient
-        # With every slope and cut at its own optimum there is nothing to add, or to compile.
-        bent = gradient[: self.form.slopes.size + self.form.cuts.size]
-        if np.abs(bent).max() < 1e-5 * self.patterns.weights.sum():
-            return self._linear_information
-        arguments = self.matrices, self.directions, self.form, gradient
-        return self._linear_information - self.integrator.curvature(*arguments)
-
-    @cached_property
-    def margins(self) -> margins.GroupMargins:
-        responses = self.estimator.responses
-        return margins.GroupMargins(
-            responses, self.group, self.likelihood, self.moves, self.columns
-        )
-
-    def _linearise(self, layout: Layout) -> None:
-        self.columns = layout.placements[self.group].columns
-        self.directions = layout.directions[self.group]
-        self.form, self.moves = self.integrator.linearised(self.matrices, self.directions)
-
-    def _likelihood(self, form: Form, grid: Grid) -> SharedLikelihood:
-        patterns = self.patterns
-        return SharedLikelihood(self.integrator, form, grid, patterns.design, patterns.weights)
-
-    def _summed_products(self, gradients: Floats) -> Floats:
-        weights = self.patterns.weights
-        weighted = gradients * np.sqrt(weights)[:, None] if (weights != 1).any() else gradients
-        return weighted.T @ weighted
-
-    def _stepped(self, parameter: int) -> tuple[Matrices, float]:
-        step = _DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-300)
-        moved = zip(self.matrices, self.directions, strict=True)
-        return Matrices(*(matrix + step * along[parameter] for matrix, along in moved)), step
-
-    @cached_property
-    def _linear_information(self) -> Floats:
-        outer_product = self.outer_product
-        if self.correction:
-            outer_product = self._summed_products(self.contributions - self.correction.gradients)
-        return outer_product - self.likelihood.louis_correction(self.moves)
-
-    def _mended_by_differences(self, information: Floats) -> Floats:
-        """Louis's identity holds the sites fixed, so difference the gradient where they move."""
-        assert isinstance(self.integrator, Propagation)
-        moving = np.flatnonzero(self.integrator.moves_sites(self.directions))
-        gradient = self.moves @ self.likelihood.gradient
-        differences = np.empty((len(moving), len(information)))
-        for row, at in zip(differences, moving, strict=True):
-            matrices, step = self._stepped(at)
-            form, moves = self.integrator.linearised(matrices, self.directions)
-            nearby = self._likelihood(form, self.likelihood.grid)
-            row[:] = (gradient - moves @ nearby.gradient) / step
-        information[moving], information[:, moving] = differences, differences.T
-        return (information + information.T) / 2
 
 
 def _parts(point: Point) -> dict[int, GroupPart]:
