@@ -13,12 +13,14 @@ nav:
       - stability.md
       - forest.md
       - bayes.md
+      - own-model.md
       - saving.md
       - command-line.md
       - own-study.md
   - Notebooks:
       - notebooks/bayesian-workflow.md
       - notebooks/pooling-studies.md
+      - notebooks/own-model.md
       - notebooks/forest.md
   - Evidence:
       - accuracy.md

@@ -246,16 +246,28 @@ class Model:
         return simulate(population(self, n), n, seed, with_factors)
 
     def to_pymc(self, data: pd.DataFrame, **options: Any) -> pm.Model:
-        """The model as an ordinary `pm.Model`; see `lvmodels.bayes.build.build_model`."""
-        from lvmodels.bayes.build import build_model
+        """The model as an ordinary `pm.Model`. Inside ``with pm.Model():`` it is added to that one.
 
-        return build_model(self, data, **options)
+        Your own priors and tensors enter through the options: see `lvmodels.bayes.build.Options`.
+        """
+        from lvmodels.bayes.build import Options, build
+
+        problem = self._prepare_without_design(data, options)
+        return build(problem, self.structure, Options(**options)).space.model
 
     def sample(self, data: pd.DataFrame, **options: Any) -> Posterior:
-        """Draw from the posterior by NUTS; see `lvmodels.bayes.sampling.sample`."""
+        """Draw from the posterior, warning if the chains have not converged.
+
+        The options are those of `to_pymc` and of `lvmodels.bayes.sampling.sample`.
+        """
+        from lvmodels.bayes.posterior import Posterior
         from lvmodels.bayes.sampling import sample
 
-        return sample(self, data, **options)
+        problem = self._prepare_without_design(data, options)
+        posterior = Posterior.of(self, problem, *sample(problem, self.structure, **options))
+        if not posterior.converged:
+            warnings.warn(posterior.status, FitWarning, stacklevel=2)
+        return posterior
 
     def prepare(
         self,
@@ -330,6 +342,16 @@ class Model:
                     f"{FAMILIES[family].title}."
                 )
         return name
+
+    def _prepare_without_design(self, data: pd.DataFrame, options: dict[str, Any]) -> Problem:
+        self.refuse_regressions("sampling", "Use model.fit.")
+        for option in ("weights", "cluster"):
+            if (value := options.pop(option, None)) is not None:
+                raise ModelError(
+                    f"A posterior cannot honour {option}={value!r}: its intervals would be those "
+                    f"of a simple random sample. Use model.fit(data, {option}={value!r})."
+                )
+        return self.prepare(data)
 
     def _would_link_if_all_were_asked(self, codebook: Codebook) -> bool:
         all_asked = replace(codebook, unasked=[[]] * codebook.n_groups)

@@ -1,28 +1,28 @@
 """Sampling one model on many simulated data sets, with a single compilation."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 import lvmodels as lv
-from lvmodels.bayes import free
-from lvmodels.bayes.build import build_problem
-from lvmodels.bayes.likelihood import data_of
-from lvmodels.bayes.samplers import require_nutpie
+from lvmodels.bayes.answers import data_of
+from lvmodels.bayes.samplers import LOW_RANK, require_nutpie
 
 nutpie = require_nutpie("This check, which samples hundreds of data sets,")
 
 
 class Resampler:
-    """The template data fix the categories, groups, grid and anchor, and must have no blank row."""
+    """The template data fix the categories, groups and priors, and must have no blank row.
 
-    def __init__(self, model: lv.Model, template: pd.DataFrame, **options: Any) -> None:
-        self.model, self.problem = model, model.prepare(template)
-        self.pymc_model = build_problem(self.problem, **options)[0]
-        self.names = list(free.places(self.problem.layout))
-        self.compiled = nutpie.compile_pymc_model(self.pymc_model, var_names=self.names)
+    `Model.sample` compiles only once as well, but a rare category could change its model.
+    `pymc_model` holds ``model.to_pymc(template)``, and anything else.
+    """
+
+    def __init__(self, model: lv.Model, template: pd.DataFrame, pymc_model: pm.Model) -> None:
+        self.model, self.problem, self.pymc_model = model, model.prepare(template), pymc_model
+        self.compiled = nutpie.compile_pymc_model(pymc_model)
 
     def sample(self, data: pd.DataFrame, draws: int, rng: np.random.Generator) -> lv.Posterior:
         """One chain, on data of the template's size."""
@@ -30,6 +30,6 @@ class Resampler:
         idata = nutpie.sample(
             self.compiled.with_data(**data_of(problem.sample)),
             draws=draws, tune=250, chains=1, seed=int(rng.integers(2**32)),
-            adaptation="low_rank", save_warmup=False, progress_bar=False,
+            save_warmup=False, progress_bar=False, **LOW_RANK,
         )  # fmt: skip
         return lv.Posterior.of(self.model, problem, idata)

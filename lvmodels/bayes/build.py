@@ -1,153 +1,102 @@
 """A model and its data as an ordinary `pm.Model`."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 
-from lvmodels.arrays import Floats
-from lvmodels.bayes import likelihood
-from lvmodels.bayes.priors import Priors, free_vector
+from lvmodels.bayes.answers import Method, Recipe, data_of, observe
+from lvmodels.bayes.free import CONDITIONAL, LATENT, MARGINAL, TRAIT, person_labels
+from lvmodels.bayes.likelihood import Likelihood, latent_names
+from lvmodels.bayes.methods import choose_method, node_counts, rough_estimates
+from lvmodels.bayes.priors import free_vector
+from lvmodels.bayes.tensors import Tensors
+from lvmodels.bayes.variables import Priors, Variables
+from lvmodels.bayes.workspace import Workspace
 from lvmodels.compiling import in_float64
-from lvmodels.errors import FitError, ModelError
-from lvmodels.estimation.solve import solve
-from lvmodels.estimation.start import start_values
-from lvmodels.graphs.structure import factor_moments, standard_form
-from lvmodels.likelihood.choice import MOST_ON_GRID, covarying_items
-from lvmodels.likelihood.grid import grid, node_counts
 from lvmodels.problem import Problem
-from lvmodels.spec.layout import Layout
-
-if TYPE_CHECKING:
-    from lvmodels.model import Model
-
-_PRACTICAL_FACTORS = 2  # a grid in three dimensions is too slow for tens of thousands of gradients
-_STEEPER = 1.15  # the grid allows for slopes this much above the estimates
+from lvmodels.spec.structure import Structure
 
 
-def build_model(
-    model: Model,
-    data: pd.DataFrame,
-    *,
-    priors: Priors | None = None,
-    integrate: bool | None = None,
-    nodes: int | Sequence[int] | None = None,
-    weights: str | None = None,
-    cluster: str | None = None,
-) -> pm.Model:
-    """The model as a `pm.Model`. Inside ``with pm.Model():`` it is added to that model.
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The options of `Model.to_pymc`, which `Model.sample` takes too.
+
+    A tensor by person has a row for each row of the data, in their order.
 
     Parameters
     ----------
-    model, data
-        Rows without an answer are left out.
     priors
-        Replacements by the name of the random variable: ``(mean, sd)`` of a normal, or any PyMC
-        ``.dist()``, such as ``{"loadings": pm.LogNormal.dist(0, 0.5)}``.
+        ``(mean, sd)`` of a normal, or any PyMC ``.dist()``, under the names that `Model.fit` takes
+        or those of the random variables, as in ``{"loadings": pm.LogNormal.dist(0, 0.5)}``.
+    parameters
+        Your own tensors in place of the model's variables, as in ``{"item_locations": b}``.
+    trait_mean, trait_sd
+        ``{factor: tensor by person}``, added to the factor's mean and multiplying its SD.
+    item_shift, item_slope
+        Added to each item's linear predictor, and multiplying its loadings. A tensor by item, by
+        group and item, or by person and item; or ``{item: tensor by person}``.
     integrate
-        Whether to integrate the factors out, or to sample them. By default they are integrated
-        out for numeric items, and for ordinal ones on up to two factors with independent residuals.
+        False samples the factors, as the variable ``trait``. By default they are integrated out,
+        unless that would be inaccurate; True then takes a slow grid, or refuses.
     nodes
-        Quadrature nodes per factor; by default enough for the items' steepness.
-    weights, cluster
-        Refused: a posterior has no place for a sampling design.
+        A fixed number of nodes per factor. By default they follow the items' steepness at each
+        step. Up to three factors with independent residuals are then integrated on a full grid.
     """
-    return build_problem(prepare(model, data, weights, cluster), priors, integrate, nodes)[0]
+
+    priors: Priors | None = None
+    parameters: Mapping[str, Any] | None = None
+    trait_mean: Any = None
+    trait_sd: Any = None
+    item_shift: Any = None
+    item_slope: Any = None
+    integrate: bool | None = None
+    nodes: int | Sequence[int] | None = None
 
 
-def prepare(model: Model, data: pd.DataFrame, weights: str | None, cluster: str | None) -> Problem:
-    """Encode the data, refusing a sampling design."""
-    model.refuse_regressions("sampling", "Use model.fit.")
-    for option, value in (("weights", weights), ("cluster", cluster)):
-        if value is not None:
-            raise ModelError(
-                f"A posterior cannot honour {option}={value!r}: its intervals would be those of a "
-                f"simple random sample. Use model.fit(data, {option}={value!r})."
-            )
-    return model.prepare(data)
+class Built(NamedTuple):
+    """The workspace that holds the model, and how the model treats the factors."""
+
+    space: Workspace
+    method: Method
 
 
 @in_float64()
-def build_problem(
-    problem: Problem,
-    priors: Priors | None = None,
-    integrate: bool | None = None,
-    nodes: int | Sequence[int] | None = None,
-) -> tuple[pm.Model, tuple[int, ...]]:
-    """The PyMC model, and its numbers of quadrature nodes if it has a grid."""
-    layout, sample = problem.layout, problem.sample
-    integrate = _choose_integration(layout, integrate)
-    on_grid = integrate and layout.items.any_ordinal
-    if nodes is not None and not on_grid:
-        raise ModelError("nodes applies only where ordinal items are integrated on a grid.")
-    start = _estimates(problem) if on_grid else start_values(layout, sample)
-    counts = _counts(layout, start, nodes) if on_grid else ()
-    with pm.Model.get_context(error_if_none=False) or pm.Model() as pymc_model:
-        pymc_model.add_coords({"person": person_labels(problem), "item": layout.items.names})
-        theta = free_vector(problem, start, priors or {})
-        if on_grid:
-            likelihood.observe_on_grid(layout, theta, sample, grid(counts))
-        elif integrate:
-            likelihood.observe_normal(layout, theta, sample)
-        else:
-            likelihood.observe_given_latent(layout, theta, sample)
-    return pymc_model, counts
-
-
-def person_labels(problem: Problem) -> pd.Index:
-    """The data's index at the modelled rows; their positions unless it is unique and plain."""
-    index = problem.data.index
-    plain = index.is_unique and index.inferred_type in ("integer", "string")
-    return index[problem.rows].rename(None) if plain else pd.Index(problem.rows)
-
-
-def needed_nodes(layout: Layout, theta: Floats, steeper: float = 1.0) -> tuple[int, ...]:
-    """The nodes per factor that ML would use at these parameters, in the hardest group."""
-    counts = []
-    for m in layout.all_matrices(theta):
-        mean, cov = factor_moments(m)
-        root = np.linalg.cholesky(cov)[:, : layout.n_first_order]
-        slopes = steeper * standard_form(m, mean, root)[0]
-        counts.append(node_counts(1 + layout.items.most_information @ slopes**2))
-    return tuple(np.max(counts, axis=0).tolist())
-
-
-def _choose_integration(layout: Layout, integrate: bool | None) -> bool:
-    has_ordinal = layout.items.any_ordinal
-    covary = len(covarying_items(layout.pattern)) > 0
-    if integrate is None:
-        integrate = not (has_ordinal and (covary or layout.n_first_order > _PRACTICAL_FACTORS))
-    if integrate and has_ordinal and (covary or layout.n_first_order > MOST_ON_GRID):
-        raise ModelError(
-            "Ordinal items with residual covariances or more than three first-order factors "
-            "cannot be integrated on a grid. Leave integrate out."
+def build(
+    problem: Problem, structure: Structure, options: Options, is_reusable: bool = False
+) -> Built:
+    """Add the model to the current `pm.Model`, or else to a new one."""
+    layout = problem.layout
+    start = rough_estimates(problem)
+    with pm.Model.get_context(error_if_none=False) or pm.Model():
+        space, labels = Workspace(is_reusable), person_labels(problem.data)
+        # A row without answers says nothing, but has a trait, and a place in the user's dimension.
+        everyone = options.integrate is False or space.has_dimension("person", labels)
+        rows = np.arange(len(labels)) if everyone else problem.rows
+        people = problem.responses if everyone else problem.sample
+        person = space.dimension("person", labels[rows])
+        tensors = Tensors(space, problem, rows)
+        effects = tensors.effects(
+            options.trait_mean, options.trait_sd, options.item_shift, options.item_slope
         )
-    exact = [r.lhs for r in layout.table if r.op == "~~" and r.lhs == r.rhs and r.value == 0]
-    if exact and (has_ordinal or not integrate):
-        raise ModelError(
-            f"The variance of {exact[0]!r} is fixed at 0, which only a model of numeric items "
-            "with the factors integrated out can sample. Fix it at a small positive value."
+        method, tilt = choose_method(problem, start, options.integrate, options.nodes, effects)
+        recipe = Recipe(
+            layout, method, node_counts(layout, options.nodes, method), tuple(effects.given)
         )
-    return integrate
-
-
-def _estimates(problem: Problem) -> Floats:
-    """ML estimates, which size the grid and orient the factors; starting values if ML fails."""
-    try:
-        solution = solve(problem.layout, problem.sample, "ml", tolerance=1e-2, most_steps=40)
-        if solution.converged and not solution.defects:
-            return solution.point.theta
-    except FitError:
-        pass
-    return start_values(problem.layout, problem.sample)
-
-
-def _counts(layout: Layout, start: Floats, nodes: int | Sequence[int] | None) -> tuple[int, ...]:
-    if nodes is None:
-        return needed_nodes(layout, start, _STEEPER)
-    counts = np.atleast_1d(nodes)
-    if counts.dtype.kind != "i" or len(counts) not in (1, layout.n_first_order) or min(counts) < 7:
-        raise ModelError(f"nodes must be 7 or more, once or for each factor, not {nodes!r}.")
-    return tuple(np.broadcast_to(counts, layout.n_first_order).tolist())
+        space.note(layout.table, layout.items, method, recipe.nodes)
+        variables = Variables(tensors, structure, options.priors or {}, options.parameters or {})
+        theta = free_vector(variables, start)
+        group = space.data("group_code", data_of(people)["group_code"], person)
+        correction = (space.numbers(tilt) * (theta - space.numbers(start))).sum()
+        inputs = [theta, group, correction, *effects.given.values()]
+        if method == "sampled":
+            space.note(tuple(labels[rows]))
+            dims = person, space.dimension("dimension", latent_names(layout))
+            latent = pm.Normal(LATENT, dims=dims)
+            trait = Likelihood(layout, theta, effects, group).trait(latent)
+            dims = person, space.dimension("factor", layout.factors)
+            inputs += [pm.Deterministic(TRAIT, trait, dims=dims), latent]
+        observe(space, CONDITIONAL if method == "sampled" else MARGINAL, recipe, people, *inputs)
+    return Built(space, method)

@@ -1,7 +1,9 @@
 """Whether the chains can be trusted, by the rules of Vehtari and others (2021)."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress, product
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -15,6 +17,8 @@ def table(theta: Floats, names: Sequence[str]) -> pd.DataFrame:
     """R-hat and effective sample sizes of chains x draws x parameters."""
     import arviz as az
 
+    if not names:
+        return pd.DataFrame(columns=["r_hat", "ess_bulk", "ess_tail"], dtype=float)
     draws = xr.Dataset({"theta": (("chain", "draw", "parameter"), theta)})
     columns = {
         "r_hat": az.rhat(draws),
@@ -22,6 +26,19 @@ def table(theta: Floats, names: Sequence[str]) -> pd.DataFrame:
         "ess_tail": az.ess(draws, method="tail", prob=(0.05, 0.95)),
     }
     return pd.DataFrame({name: part["theta"].to_numpy() for name, part in columns.items()}, names)
+
+
+def other_variables(posterior: xr.Dataset, left_out: Collection[str]) -> pd.DataFrame:
+    """`table` for each entry of the other variables, unless it is the same in every draw."""
+    columns, names = [np.empty((posterior.sizes["chain"], posterior.sizes["draw"], 0))], []
+    for name, draws in posterior.data_vars.items():
+        if name not in left_out and draws.dtype.kind in "biuf":
+            labels = product(*(draws[dim].to_numpy() for dim in draws.dims[2:]))
+            names += [f"{name}[{', '.join(map(str, at))}]" if at else str(name) for at in labels]
+            columns.append(draws.to_numpy().reshape(*draws.shape[:2], -1))
+    entries = np.concatenate(columns, axis=2)
+    moves = np.ptp(entries, axis=(0, 1)) != 0
+    return table(entries[..., moves], list(compress(names, moves)))
 
 
 def faults(table: pd.DataFrame, divergences: int, n_chains: int) -> list[str]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lvmodels.bayes.draws import AtDraw
 from lvmodels.errors import ModelError
 from lvmodels.inference.consistency import Consistency, consistency
 from lvmodels.scoring.calibration import Calibration, reliability
@@ -30,14 +30,13 @@ class Shrinkage:
 
     @classmethod
     def of(
-        cls, calibration: Calibration, data: pd.DataFrame, scores: xr.Dataset, prior: Prior,
+        cls, calibration: AtDraw, data: pd.DataFrame, scores: xr.Dataset, prior: Prior,
         within_group: bool,
     ) -> Shrinkage:  # fmt: skip
         """Compare posterior scores with their prior and with no prior."""
         shared = calibration.shared_prior(prior, within_group)
         values, group = calibration.encode(data, own_priors=shared is None)
-        priors = [shared or own for own in calibration.distributions]
-        variances = np.array([normal.cov.diagonal() for normal in priors])[group]
+        variances = calibration.prior_variances(group, shared)
         unshrunk = calibration.score_values(values, group, "wle", None)[0]
         columns = {
             "score": scores["score"],
@@ -60,8 +59,8 @@ class Shrinkage:
             }
 
         parts = self.people.groupby(["factor", "member_of"], observed=True)
-        found = pd.DataFrame.from_dict({key: describe(part) for key, part in parts}, "index")
-        return found.rename_axis(["factor", "group"])
+        table = pd.DataFrame.from_dict({key: describe(part) for key, part in parts}, "index")
+        return table.rename_axis(["factor", "group"])
 
     def plot(self, factor: str | None = None) -> Figure:
         """Each person's reliability and shrinkage against their score."""
@@ -131,21 +130,21 @@ class PosteriorConsistency(Consistency):
         """Repeat the analysis at each draw."""
         total, summaries = 0.0, {}
         for d, calibration in enumerate(calibrations):
-            found = consistency(calibration, data, priors)
-            total, summaries[d] = total + found.scores.to_numpy(), found.summary()
-        mean = found.scores.copy(data=total / len(calibrations))
-        return cls(mean, found.answers, pd.concat(summaries, names=["draw"]))
+            at_draw = consistency(calibration, data, priors)
+            total, summaries[d] = total + at_draw.scores.to_numpy(), at_draw.summary()
+        mean = at_draw.scores.copy(data=total / len(calibrations))
+        return cls(mean, at_draw.answers, pd.concat(summaries, names=["draw"]))
 
     def summary(self) -> pd.DataFrame:
         """`Consistency.summary`, with 90% intervals over the draws."""
-        found = super().summary()
+        table = super().summary()
         for name in ("mean_spread", "max_spread"):
             draws = self.by_draw[name].groupby(["factor", "prior"])
             for end, share in (("upper", 0.95), ("lower", 0.05)):
-                found.insert(
-                    found.columns.get_loc(name) + 1, f"{name}_{end}", draws.quantile(share)
+                table.insert(
+                    table.columns.get_loc(name) + 1, f"{name}_{end}", draws.quantile(share)
                 )
-        return found
+        return table
 
 
 def _by_person(
@@ -155,6 +154,6 @@ def _by_person(
     index = pd.MultiIndex.from_product(
         [data.index.to_flat_index(), factors], names=["person", "factor"]
     )
-    found = {name: column.to_numpy().ravel() for name, column in columns.items()}
+    flat = {name: column.to_numpy().ravel() for name, column in columns.items()}
     member_of = group_names(calibration, data).repeat(len(factors))
-    return pd.DataFrame({"member_of": member_of, **found}, index)
+    return pd.DataFrame({"member_of": member_of, **flat}, index)

@@ -1,14 +1,23 @@
 """The free vector as the posterior's named variables."""
 
+import math
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.errors import ModelError
+from lvmodels.spec.ladder import Ladder
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.parameter import Parameter
 
-#: Each variable's dimension. Together they hold every free parameter once.
+#: The observed variable, with the factors integrated out and with them sampled.
+MARGINAL, CONDITIONAL = "answers", "answers_given_latent"
+#: Sampled factors, and the standard normal values behind them.
+TRAIT, LATENT = "trait", "latent"
+#: Each variable's dimension. With one for each kind of a family's extra parameters, such as
+#: `logit_guess`, they hold every free parameter once.
 DIMS = {
     "loadings": "loading",
     "thresholds": "threshold",
@@ -19,8 +28,26 @@ DIMS = {
 }
 
 
+def dimension(name: str) -> str:
+    """The dimension of one of the model's variables."""
+    return DIMS.get(name, f"{name}_of")
+
+
+def scoped(scope: str, name: str) -> str:
+    """A variable's or dimension's name within a named `pm.Model`."""
+    return f"{scope}::{name}" if scope else name
+
+
+def person_labels(data: pd.DataFrame) -> pd.Index:
+    """The data's index; the rows' positions unless it is unique and plain."""
+    plain = data.index.is_unique and data.index.inferred_type in ("integer", "string")
+    return data.index.rename(None) if plain else pd.RangeIndex(len(data))
+
+
 def kind(row: Parameter, layout: Layout) -> str:
     """The variable that holds a parameter."""
+    if row.is_extra:
+        return row.rhs
     if row.op == "~~":
         return "variances" if row.lhs == row.rhs else "covariances"
     if row.op == "~1":
@@ -47,16 +74,32 @@ def first_rows(layout: Layout) -> list[Parameter]:
 
 def places(layout: Layout) -> dict[str, Ints]:
     """Where in the free vector each of the model's variables goes."""
-    kinds = np.array([kind(row, layout) for row in first_rows(layout)])
-    return {name: np.flatnonzero(kinds == name) for name in DIMS if name in kinds}
+    kinds = [kind(row, layout) for row in first_rows(layout)]
+    names = [name for name in dict.fromkeys([*DIMS, *kinds]) if name in kinds]
+    return {name: np.flatnonzero(np.array(kinds) == name) for name in names}
 
 
-def free_draws(layout: Layout, idata: xr.DataTree) -> Floats:
+def variable_names(layout: Layout) -> list[str]:
+    """The variables that hold free parameters, and the random variables that lead to them."""
+    ladder, held, rows = Ladder.of(layout), places(layout), first_rows(layout)
+    is_factors = [rows[i].lhs in layout.factors for i in held.get("variances", ())]
+    exists = {
+        "item_locations": ladder.locations,
+        "threshold_gaps": ladder.gaps,
+        "factor_sd": any(is_factors),
+        "residual_sd": not all(is_factors),
+        "correlations_z": "covariances" in held,
+    }
+    return [*held, *(name for name in exists if exists[name])]
+
+
+def free_draws(layout: Layout, idata: xr.DataTree, scope: str = "") -> Floats:
     """Chains x draws x free parameters."""
     posterior = idata.children["posterior"]
     theta = np.empty((posterior.sizes["chain"], posterior.sizes["draw"], layout.n_free))
     for name, at in places(layout).items():
-        if name not in posterior or posterior[name].shape[2:] != at.shape:
-            raise ModelError(f"The draws lack this model's {len(at)} {name}.")
-        theta[..., at] = posterior[name].to_numpy()
+        draws = posterior.get(scoped(scope, name))
+        if draws is None or math.prod(draws.shape[2:]) != len(at):
+            raise ModelError(f"The draws lack this model's {len(at)} {scoped(scope, name)}.")
+        theta[..., at] = draws.to_numpy().reshape(*theta.shape[:2], -1)
     return theta

@@ -1,157 +1,228 @@
-"""The sampler's loops over people: two log-likelihoods, each with its pullback.
+"""The likelihood core's loops in the shape that a compiled graph can call: arrays in, arrays out.
 
-They know nothing of parameters. People with the same group and answers are computed once.
+Each result that is differentiable comes with what its pullback needs.
 """
+
+import math
 
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask, kernel
-from lvmodels.likelihood.mixture import add_expected_counts, fill_design, fill_posterior
+from lvmodels.likelihood import grid
+from lvmodels.likelihood.gaussian import invert
+from lvmodels.likelihood.mixture import (
+    NODE_BLOCK,
+    add_expected_counts,
+    fill_design,
+    fill_posterior,
+)
+from lvmodels.likelihood.sweeps import NODES_A_PASS, propagate
+
+# By number of dimensions, from 1.
+_RADIUS = tuple(grid.RADIUS.values())
+_SPACING_IN_SDS = tuple(grid.SPACING_IN_SDS.values())
+_MOST_NODES = tuple(grid.MOST_NODES.values())
+# Of a sweep's largest change. The next one's is far smaller, and a log-likelihood errs by its
+# square. An error in the gradient costs a sampler only steps, never accuracy.
+_TOLERANCE = 0.02
 
 
 @kernel
-def distinct_rows(values: Floats, group: Ints) -> tuple[Ints, Ints]:
-    """The first person with each distinct group and row, and each person's place among those."""
+def distinct_rows(values: Floats, key: Ints) -> tuple[Ints, Ints]:
+    """The first row with each distinct key and values, and each row's place among those."""
     n, p = values.shape
-    bits = values.view(np.uint64)
-    first, places, n_found = np.empty(n, np.int64), np.empty(n, np.int64), 0
+    bits = np.ascontiguousarray(values).view(np.uint64)
+    first, places, n_distinct = np.empty(n, np.int64), np.empty(n, np.int64), 0
     size = 2 ** int(np.log2(n + 1) + 2)
     slots = np.full(size, -1, np.int32)
     for i in range(n):
-        key = np.uint64(group[i])
+        mixed = np.uint64(key[i])
         for j in range(p):
-            key = (key ^ bits[i, j] ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        at = np.int64(key >> np.uint64(33)) & (size - 1)
+            mixed = (mixed ^ bits[i, j] ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+        at = np.int64(mixed >> np.uint64(33)) & (size - 1)
         while slots[at] >= 0:
             other = first[slots[at]]
-            differences = group[other] != group[i]
+            differences = key[other] != key[i]
             for j in range(p):
                 differences |= bits[other, j] != bits[i, j]
             if not differences:
                 break
             at = (at + 1) & (size - 1)
         if slots[at] < 0:
-            slots[at], first[n_found] = n_found, i
-            n_found += 1
+            slots[at], first[n_distinct] = n_distinct, i
+            n_distinct += 1
         places[i] = slots[at]
-    return first[:n_found], places
+    return first[:n_distinct], places
 
 
 @kernel
-def mixture(
-    tables: Floats, log_weights: Floats, values: Floats, answered: Mask, group: Ints,
-    first_row: Ints, ordinal: Mask,
-) -> tuple[Floats, Floats, Ints, Floats, Ints]:  # fmt: skip
-    """Each person's log sum_q exp(design @ table + log weight), then what the pullback needs."""
-    n_groups, n_rows, n_nodes = tables.shape
-    answers = _with_nan(values, answered)
-    first, places = distinct_rows(answers, group)
+def design(
+    values: Floats, group: Ints, first_row: Ints, ordinal: Mask, n_rows: Ints
+) -> tuple[Ints, Floats]:
+    """`Design.of`, for the groups' tables one below the other."""
     width = len(ordinal) + 2 * int((~ordinal).sum())
-    rows, amounts = np.empty((len(first), width), np.uint32), np.empty((len(first), width))
-    fill_design(answers[first], first_row, ordinal, rows, amounts)
-    for s in range(len(first)):
-        for k in range(width):
-            rows[s, k] += np.uint32(group[first[s]] * n_rows)
-    loglik, shares = np.empty(len(first)), np.empty((len(first), n_nodes))
-    stacked = np.ascontiguousarray(tables).reshape(n_groups * n_rows, n_nodes)
-    if np.isfinite(stacked.sum()):
-        fill_posterior(rows, amounts, stacked, log_weights, loglik, shares)
-    else:  # thresholds out of order, or impossible correlations
-        loglik.fill(-np.inf)
-        shares.fill(0.0)
-    return loglik[places], shares, rows, amounts, places
+    rows, amounts = np.empty((len(values), width), np.uint32), np.empty((len(values), width))
+    fill_design(values, first_row, ordinal, rows, amounts)
+    for i in range(len(rows)):
+        for column in range(width):
+            rows[i, column] += np.uint32(group[i] * n_rows.item())
+    return rows, amounts
+
+
+@kernel
+def distinct_cells(
+    rows: Ints, slopes: Floats, offsets: Floats
+) -> tuple[Ints, Ints, Floats, Floats]:
+    """A table for people whose predictors are lines of their own, with each distinct cell once.
+
+    Returns the design's new rows; and for each of those, the old row, the slope and the offset.
+    """
+    lines = np.column_stack((slopes.ravel(), offsets.ravel()))
+    first, places = distinct_rows(lines, rows.ravel().astype(np.int64))
+    new_rows = places.astype(np.uint32).reshape(rows.shape)
+    return new_rows, rows.ravel()[first].astype(np.int64), lines[first, 0], lines[first, 1]
+
+
+@kernel
+def nodes_in_ball(precisions: Floats) -> tuple[Floats, Floats]:
+    """`grid.grid` for posteriors this precise, chosen anew at each step: nodes and log weights."""
+    r = len(precisions)
+    radius, counts = _RADIUS[r - 1], np.empty(r, np.int64)
+    for d in range(r):
+        counts[d] = _count(2 * radius, precisions[d], r, NODE_BLOCK if r == 1 else 1)
+    nodes, squares, n_inside = np.empty((r, counts.prod())), np.empty(counts.prod()), 0
+    for place in range(counts.prod()):
+        squares[n_inside], left = 0.0, place
+        for d in range(r):
+            nodes[d, n_inside] = radius * (2 * (left % counts[d]) / (counts[d] - 1) - 1)
+            squares[n_inside] += nodes[d, n_inside] ** 2
+            left //= counts[d]
+        n_inside += squares[n_inside] <= radius**2 * (1 + 1e-9)
+    log_weights = -0.5 * squares[:n_inside]
+    return nodes[:, :n_inside].copy(), log_weights - np.log(np.exp(log_weights).sum())
+
+
+@kernel
+def nodes_in_row(
+    information: Floats, correlations: Floats, means: Floats, covs: Floats, classes: Ints,
+    further: Floats, count: Ints,
+) -> tuple[Floats, Floats]:  # fmt: skip
+    """Nodes for sites with these priors that also reach `further`, and a variance to add to each.
+
+    `information` bounds what each group's items say about each site. The variance is 0 unless the
+    priors lie too far apart to resolve, as early in tuning; it keeps the gradient pointing back.
+    """
+    n_sites = means.shape[1]
+    low, high, least = math.inf, -math.inf, 1.0
+    for place in further:
+        low, high = min(low, place), max(high, place)
+    for i in range(len(means)):
+        for s in range(n_sites):
+            variance = covs[classes[i], s, s]
+            reach = _RADIUS[0] * math.sqrt(variance)
+            low, high = min(low, means[i, s] - reach), max(high, means[i, s] + reach)
+            least = min(least, variance)
+    narrowest, inverse = 1.0, np.empty((n_sites, n_sites))
+    for g in range(len(information)):
+        levers = correlations[g] * np.sqrt(information[g])
+        inner = np.eye(n_sites) + np.sqrt(information[g]).reshape(-1, 1) * levers
+        invert(inner, np.ones(n_sites, np.bool_), inverse)
+        for s in range(n_sites):
+            narrowest = min(narrowest, 1 - (inverse * np.outer(levers[s], levers[s])).sum())
+    n_nodes = _count(high - low, 1 / (narrowest * least), 1, NODES_A_PASS)
+    if count.item():
+        n_nodes = -(-count.item() // NODES_A_PASS) * NODES_A_PASS
+    resolved = ((high - low) / (n_nodes - 1) / _SPACING_IN_SDS[0]) ** 2
+    return np.linspace(low, high, n_nodes), np.full(1, max(resolved - least, 0.0))
+
+
+@kernel
+def on_grid(
+    table: Floats, rows: Ints, amounts: Floats, log_weights: Floats
+) -> tuple[Floats, Floats]:
+    """Each person's log-likelihood, and their posterior as one site x people x nodes."""
+    loglik, shares = np.full(len(rows), -np.inf), np.zeros((1, len(rows), len(log_weights)))
+    if np.isfinite(table.sum()):  # not with thresholds out of order, or impossible correlations
+        fill_posterior(rows, amounts, np.ascontiguousarray(table), log_weights, loglik, shares[0])
+    return loglik, shares
+
+
+@kernel
+def by_sites(
+    table: Floats, means: Floats, covs: Floats, classes: Ints, rows: Ints, amounts: Floats,
+    sites: Ints, nodes: Floats,
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:  # fmt: skip
+    """`sweeps.propagate`, for sites with each person's `means` and their class's `covs`."""
+    (n, n_sites), summed = means.shape, covs.sum(axis=0)
+    if not np.isfinite(table.sum() + summed.sum() + nodes.sum()):
+        nothing, shares = np.zeros((n, n_sites, n_sites)), np.zeros((n_sites, n, len(nodes)))
+        return np.full(n, -np.inf), shares, np.zeros((n, n_sites)), nothing, nothing.copy()
+    variances, directions = np.linalg.eigh(summed / len(covs))
+    kept = np.abs(variances) > 1e-11
+    directions = np.eye(n_sites) if kept.all() else np.ascontiguousarray(directions[:, kept])
+    means, covs = np.ascontiguousarray(means), np.ascontiguousarray(covs)
+    if not kept.all():  # the sweeps are quicker in the few dimensions that the sites span
+        means, whole, covs = means @ directions, covs, np.empty((len(covs), kept.sum(), kept.sum()))
+        for c in range(len(covs)):
+            covs[c] = directions.T @ whole[c] @ directions
+    loglik, shares, by_mean, by_cov, site_cov = propagate(
+        rows, amounts, sites, np.ascontiguousarray(table), nodes, directions, means, covs,
+        np.ascontiguousarray(classes), _TOLERANCE,
+    )  # fmt: skip
+    return np.where(np.isfinite(loglik), loglik, -np.inf), shares, by_mean, by_cov, site_cov
 
 
 @kernel
 def expected_counts(
-    weights: Floats, tables: Floats, shares: Floats, rows: Ints, amounts: Floats, places: Ints
+    weights: Floats, table: Floats, rows: Ints, amounts: Floats, sites: Ints, shares: Floats
 ) -> Floats:
-    """The gradient in the tables of the weighted sum of `mixture`."""
-    n_groups, n_rows, n_nodes = tables.shape
-    totals, counts = np.zeros(len(rows)), np.zeros((n_groups * n_rows, n_nodes))
-    for i in range(len(places)):
-        totals[places[i]] += weights[i]
-    sites = np.zeros(rows.shape[1], np.uint32)
-    add_expected_counts(rows, amounts, sites, shares.reshape(1, *shares.shape), totals, counts)
-    return counts.reshape(n_groups, n_rows, n_nodes)
+    """The gradient in the table of a weighted sum of log-likelihoods."""
+    counts = np.zeros(table.shape)
+    add_expected_counts(rows, amounts, sites, shares, np.ascontiguousarray(weights), counts)
+    return counts
 
 
 @kernel
-def normal(
-    means: Floats, covs: Floats, values: Floats, answered: Mask, group: Ints
-) -> tuple[Floats, Floats, Floats, Ints]:
-    """Each person's normal log density of what they answered, then what the pullback needs."""
-    n, p = values.shape
-    first, places = distinct_rows(answered.astype(np.float64), group)
-    precisions, constants = np.empty((len(first), p, p)), np.empty(len(first))
-    for s in range(len(first)):
-        constants[s] = _invert(covs[group[first[s]]], answered[first[s]], precisions[s])
-    loglik, pulls, deviation = np.empty(n), np.empty((n, p)), np.empty(p)
-    for i in range(n):
-        for a in range(p):
-            deviation[a] = values[i, a] - means[group[i], a]
-        distance, s = 0.0, places[i]
-        for a in range(p):
-            pull = 0.0
-            for b in range(p):
-                pull += precisions[s, a, b] * deviation[b]
-            pulls[i, a] = pull
-            distance += pull * deviation[a]
-        loglik[i] = constants[s] - 0.5 * distance
-    return loglik, pulls, precisions, places
+def class_totals(weights: Floats, by_cov: Floats, classes: Ints, covs: Floats) -> Floats:
+    """The gradient in each class's covariances of a weighted sum of log-likelihoods."""
+    totals = np.zeros(covs.shape)
+    for i in range(len(weights)):
+        for s in range(covs.shape[1]):
+            for t in range(covs.shape[2]):
+                totals[classes[i], s, t] += weights[i] * by_cov[i, s, t]
+    return totals
 
 
 @kernel
-def normal_gradient(
-    weights: Floats, covs: Floats, group: Ints, pulls: Floats, precisions: Floats, places: Ints
-) -> tuple[Floats, Floats]:
-    """The gradient in the means and covariances of the weighted sum of `normal`."""
-    n_groups, p, _ = covs.shape
-    by_mean, by_cov = np.zeros((n_groups, p)), np.zeros((n_groups, p, p))
-    totals, owner = np.zeros(len(precisions)), np.zeros(len(precisions), np.int64)
-    for i in range(len(pulls)):
-        g = owner[places[i]] = group[i]
-        totals[places[i]] += weights[i]
-        for a in range(p):
-            pull = weights[i] * pulls[i, a]
-            by_mean[g, a] += pull
-            for b in range(p):
-                by_cov[g, a, b] += 0.5 * pull * pulls[i, b]
-    for s in range(len(precisions)):
-        for a in range(p):
-            for b in range(p):
-                by_cov[owner[s], a, b] -= 0.5 * totals[s] * precisions[s, a, b]
-    return by_mean, by_cov
+def line_gradients(
+    slopes: Floats, offsets: Floats, d_table: Floats, rows: Ints, amounts: Floats, sites: Ints,
+    shares: Floats, nodes: Floats,
+) -> tuple[Floats, Floats, Floats]:  # fmt: skip
+    """A 0 for each person, and their log-likelihood's gradients in their slopes and offsets.
+
+    `d_table` is the table's derivative in the predictor.
+    """
+    by_slope, by_offset = np.empty(rows.shape), np.empty(rows.shape)
+    d_table = np.ascontiguousarray(d_table)
+    for i in range(len(rows)):
+        for column in range(rows.shape[1]):
+            site, row, level, tilt = sites[column], rows[i, column], 0.0, 0.0
+            for q in range(len(nodes)):
+                term = shares[site, i, q] * d_table[row, q]
+                level, tilt = level + term, tilt + term * nodes[q]
+            by_slope[i, column] = amounts[i, column] * tilt
+            by_offset[i, column] = amounts[i, column] * level
+    return np.zeros(len(rows)), by_slope, by_offset
 
 
 @kernel
-def _with_nan(values: Floats, answered: Mask) -> Floats:
-    found = np.empty(values.shape)
-    for i in range(len(values)):
-        for j in range(values.shape[1]):
-            found[i, j] = values[i, j] if answered[i, j] else np.nan
-    return found
+def missing_patterns(values: Floats, classes: Ints) -> tuple[Ints, Ints]:
+    """`distinct_rows` of who answered what."""
+    return distinct_rows(np.isnan(values).astype(np.float64), classes)
 
 
 @kernel
-def _invert(cov: Floats, given: Mask, out: Floats) -> float:
-    """Fill `out` with the given items' precision, and return the log normalising constant."""
-    p, constant = len(cov), 0.0
-    column = np.empty(p)
-    out.fill(0.0)
-    for j in range(p):  # border the inverse with one item at a time
-        if given[j]:
-            residual = cov[j, j]
-            for a in range(j):
-                column[a] = 0.0
-                for b in range(j):
-                    column[a] += out[a, b] * cov[j, b]
-                residual -= column[a] * cov[j, a]
-            if not residual > 0:
-                return -np.inf
-            column[j] = -1.0
-            for a in range(j + 1):
-                for b in range(j + 1):
-                    out[a, b] += column[a] * column[b] / residual
-            constant -= 0.5 * np.log(2 * np.pi * residual)
-    return constant
+def _count(width: float, precision: float, n_dimensions: int, multiple: int) -> int:
+    needed = 1 + width * math.sqrt(precision) / _SPACING_IN_SDS[n_dimensions - 1]
+    bounded = min(needed, _MOST_NODES[n_dimensions - 1]) if needed > 16 else 16.0
+    return math.ceil(bounded / multiple) * multiple

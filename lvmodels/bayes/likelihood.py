@@ -1,180 +1,229 @@
-"""The observed variable of the PyMC model: one log-probability per person, from ML's graphs."""
+"""Each person's log-likelihood as a PyTensor graph, from the parts that maximum likelihood uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
 from lvmodels.bayes import ops
+from lvmodels.bayes.effects import Effects, Readings, Sites, of_group, site_stretch
 from lvmodels.data.items import FAR, Items
-from lvmodels.data.responses import Responses
 from lvmodels.families import FAMILIES
 from lvmodels.graphs import structure
 from lvmodels.likelihood.choice import covarying_items
-from lvmodels.likelihood.grid import Grid
+from lvmodels.likelihood.grid import grid
+from lvmodels.likelihood.propagation import Propagation
 from lvmodels.scoring.residuals import as_factors
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
-MARGINAL, CONDITIONAL, LATENT = "answers", "answers_given_latent", "latent"
-#: What stands in the observed matrix where `answered` is false. PyMC would impute a NaN.
-UNANSWERED = -1
 
+class Likelihood:
+    """The methods take people x items `values`, with NaN for no answer, and return a vector."""
 
-def observe_normal(layout: Layout, theta: Any, sample: Responses) -> None:
-    """Numeric items, with the factors integrated out exactly."""
+    def __init__(self, layout: Layout, theta: Any, effects: Effects, group: Any) -> None:
+        self.layout, self.items, self.effects, self.group = layout, layout.items, effects, group
+        self.matrices = effects.on_group(_stacked_matrices(layout, theta), slice(None))
 
-    def logp(values: Any, means: Any, covs: Any, group: Any, answered: Any) -> Any:
-        return ops.Normal()(means, covs, values, answered, group)[0]
-
-    def draw(means: Any, covs: Any, group: Any, answered: Any) -> Any:
-        noise = pm.Normal.dist(shape=answered.shape)
-        return means[group] + (pt.linalg.cholesky(covs)[group] * noise[:, None]).sum(axis=-1)
-
-    moments = _by_group(structure.implied_moments, layout, theta)
-    _observe(MARGINAL, sample, moments, "(g,p),(g,p,p)", logp, draw)
-
-
-def observe_on_grid(layout: Layout, theta: Any, sample: Responses, grid: Grid) -> None:
-    """Ordinal or mixed items, with the factors integrated out on ML's kind of grid."""
-    items, n_dimensions = layout.items, layout.n_first_order
-
-    def logp(values: Any, slopes: Any, cuts: Any, group: Any, answered: Any) -> Any:
-        predictor = sum(slopes[:, items.row_item, d, None] * x for d, x in enumerate(grid.nodes))
-        bounds = (bound[..., None] for bound in _row_bounds(items, cuts))
-        tables = _cells(
-            items, items.row_item[:, None], predictor, items.row_level[:, None], *bounds
+    def closed_form(self, values: Any) -> Any:
+        """For numeric items."""
+        effects, group, n_factors = self.effects, self.group, len(self.layout.factors)
+        readings = Readings(
+            *self._by_group(lambda m: Readings.of(m, m.loadings, m.residual_cov, n_factors))
         )
-        data = values, answered, group, items.first_row, items.ordinal
-        return ops.Mixture()(tables, grid.log_weights, *data)[0]
+        means = of_group(self.matrices.intercepts + readings.centre, group)
+        means += readings.shifts(effects, group, effects.person_item_slope)
+        if effects.person_item_shift is not None:
+            means += effects.person_item_shift
+        covs, classes = readings.covs(effects, group, pt, effects.person_item_slope)
+        patterns = ops.MissingPatterns()(values, classes)
+        return ops.Normal()(values - means, covs, classes, *patterns)[0]
 
-    def draw(slopes: Any, cuts: Any, group: Any, answered: Any) -> Any:
-        latent = pm.Normal.dist(shape=(group.shape[0], n_dimensions))
-        return _draw_given(items, slopes, cuts, latent, group, answered)
+    def on_grid(self, values: Any, counts: tuple[int, ...]) -> Any:
+        """For few factors, and people who share their group's parameters."""
+        items, r = self.items, self.layout.n_first_order
+        slopes, cuts = self._by_group(partial(structure.own_standard_form, n_dimensions=r))
+        if counts:
+            nodes, log_weights = grid(counts).nodes, grid(counts).log_weights
+        else:
+            precisions = 1 + (items.most_information[:, None] * slopes**2).sum(axis=1)
+            nodes, log_weights = ops.NodesInBall()(precisions.max(axis=0))
+        cells = np.arange(self.layout.n_groups * len(items.row_item))
+        slopes = slopes.reshape((-1, r))[self._item_of(cells)]
+        predictor = sum(slopes[:, d, None] * nodes[d] for d in range(r))
+        first, places = ops.DistinctRows()(values, self.group)
+        design = self._design(values[first], self.group[first])
+        table = self._table(cells, predictor, cuts)
+        return ops.OnGrid()(table, *design, log_weights)[0][places]
 
-    form = _by_group(partial(structure.own_standard_form, n_dimensions=n_dimensions), layout, theta)
-    _observe(MARGINAL, sample, form, "(g,p,r),(g,p,k)", logp, draw)
+    def by_sites(self, values: Any, count: np.int64) -> Any:
+        """By expectation propagation, which is exact where there is one site."""
+        items, effects, group = self.items, self.effects, self.group
+        sites = propagation(self.layout)
+
+        def graph(m: Matrices) -> list[Any]:
+            *parts, readings = Sites.of(m, sites, effects.least_spread(pt), pt)
+            return [*parts, *readings]
+
+        parts = self._by_group(graph)
+        form = Sites._make([*parts[:-4], Readings(*parts[-4:])])
+        places: Any = slice(None)
+        if not effects.is_personal:
+            first, places = ops.DistinctRows()(values, group)
+            values, group = values[first], group[first]
+        stretch = site_stretch(sites, effects)
+        means = pt.zeros((group.shape[0], sites.n_sites))
+        means += form.readings.shifts(effects, group, stretch)
+        covs, classes = form.readings.covs(effects, group, pt, stretch)
+        rows, amounts = self._design(values, group)
+        if effects.has_personal_items:
+            by_column = [line[:, column_items(items)] for line in form.lines(sites, effects, group)]
+            rows, cells, slopes, offsets = ops.DistinctCells()(rows, *by_column)
+        else:
+            cells = np.arange(self.layout.n_groups * len(items.row_item))
+            slopes, offsets = form.slopes.ravel()[self._item_of(cells)], np.zeros(1)
+        information, further = (
+            form.information(sites, effects),
+            form.outliers(items, values, group, pt),
+        )
+        nodes, blur = ops.NodesInRow()(
+            information, form.correlations, means, covs, classes, further, count
+        )
+        predictor = slopes[:, None] * nodes + offsets[:, None]
+        table = self._table(cells, predictor, form.cuts)
+        design = rows, amounts, sites.column_sites
+        covs += blur[0] * np.eye(sites.n_sites)
+        loglik, shares, *_ = ops.BySites()(table, means, covs, classes, *design, nodes)
+        if effects.has_personal_items:
+            d_table = pt.grad(table.sum(), predictor)
+            loglik += ops.LineGradients()(*by_column, d_table, *design, shares, nodes)[0]
+        return loglik[places]
+
+    def trait(self, latent: Any) -> Any:
+        """People x factors, from the standard normal values of `latent_names`."""
+        effects, k = self.effects, len(self.layout.factors)
+
+        def graph(m: Matrices) -> list[Any]:
+            root = pt.stack(structure.cholesky_columns(m.factor_cov, k), axis=1)
+            return [root, *Readings.of(m, np.eye(k), m.factor_cov, k)[:2]]
+
+        root, centre, levers = self._by_group(graph)
+        disturbances = self._times(root, latent[:, :k])
+        if effects.person_trait_sd is not None:
+            disturbances *= effects.person_trait_sd
+        if effects.person_trait_mean is not None:
+            disturbances += effects.person_trait_mean
+        return of_group(centre, self.group) + self._times(levers, disturbances)
+
+    def given_trait(self, values: Any, trait: Any, latent: Any) -> Any:
+        """With the factors sampled, as well as the shared part of any covarying residuals."""
+        items, k = self.items, len(self.layout.factors)
+        covarying, shape = covarying_items(self.layout.pattern), self.layout.pattern.loadings.shape
+
+        def graph(m: Matrices) -> list[Any]:
+            wide = as_factors(m, covarying, shape, pt)
+            columns = structure.cholesky_columns(wide.factor_cov[k:, k:], len(covarying))
+            root = [wide.loadings[:, k:] @ pt.stack(columns, axis=1)] if columns else []
+            unit = wide.residual_var**0.5
+            return [unit, (m.thresholds - m.intercepts[:, None]) / unit[:, None], *root]
+
+        unit, cuts, *root = self._by_group(graph)
+        explained = self.effects.on_items(self._times(self.matrices.loadings, trait))
+        if root:
+            explained += self._times(root[0], latent[:, k:])
+        predictor = (explained / of_group(unit, self.group))[:, column_items(items)]
+        rows, amounts = self._design(values, self.group)
+        table = self._table(rows.ravel().astype("int64"), predictor.ravel()[:, None], cuts)
+        return (table.reshape(amounts.shape) * amounts).sum(axis=1)
+
+    def _design(self, values: Any, group: Any) -> Sequence[Any]:
+        items = self.items
+        n_rows = np.int64(len(items.row_item))
+        return ops.Design()(values, group, items.first_row, items.ordinal, n_rows)
+
+    def _item_of(self, cells: Any) -> Any:
+        """Places in groups x items, of places in the groups' tables."""
+        group, row = np.divmod(cells, len(self.items.row_item))
+        return group * len(self.items.names) + self.items.row_item[row]
+
+    def _table(self, cells: Any, predictor: Any, cuts: Any) -> Any:
+        """The log-probabilities of some rows of the groups' tables, at rows x nodes predictors."""
+        items, n_groups = self.items, self.layout.n_groups
+        outer_cuts = np.tile([-FAR, FAR], (n_groups, 1))
+        parts = cuts, *[self.matrices.extras] * bool(items.n_extras), outer_cuts
+        pool = pt.concatenate([part.reshape((n_groups, -1)) for part in parts], axis=1)
+        parameters = pool[:, items.row_parameters].reshape((-1, items.row_parameters.shape[1]))
+        levels = pt.as_tensor(np.tile(items.row_level, n_groups).astype(float))
+        cells, table = pt.as_tensor(cells), pt.zeros_like(predictor)
+        for name, is_member in items.members.items():
+            if len(items.members) == 1:
+                return _logp(items, name, predictor, levels[cells], parameters[cells])
+            (at,) = pt.as_tensor(np.tile(is_member[items.row_item], n_groups))[cells].nonzero()
+            table = table[at].set(
+                _logp(items, name, predictor[at], levels[cells[at]], parameters[cells[at]])
+            )
+        return table
+
+    def _times(self, by_group: Any, vectors: Any) -> Any:
+        """Each person's vector, multiplied by their group's matrix."""
+        if self.layout.n_groups == 1:
+            return vectors @ by_group[0].T
+        return (by_group[self.group] * vectors[:, None]).sum(axis=-1)
+
+    def _by_group(self, graph: Callable[[Matrices], Sequence[Any]]) -> list[Any]:
+        """A graph's outputs for every group, stacked on a first axis."""
+        n_groups = self.layout.n_groups
+        if n_groups == 1:
+            outputs = graph(Matrices(*(matrix[0] for matrix in self.matrices)))
+            return [pt.as_tensor(output)[None] for output in outputs]
+        one = Matrices(*(pt.tensor(shape=blank.shape) for blank in self.layout.blank))
+        outputs = [pt.as_tensor(output) for output in graph(one)]
+        stacks = vectorize_graph(outputs, dict(zip(one, self.matrices, strict=True)))
+        return [
+            stack if stack.ndim > output.ndim else pt.stack([stack] * n_groups)
+            for stack, output in zip(stacks, outputs, strict=True)
+        ]
 
 
-def observe_given_latent(layout: Layout, theta: Any, sample: Responses) -> None:
-    """Any items, given sampled standard normal values behind each person's factors."""
-    items, covarying = layout.items, covarying_items(layout.pattern)
-    names, shape = list(layout.factors[: layout.n_first_order]), layout.pattern.loadings.shape
-    if len(covarying):
-        names = [*layout.factors, *(f"{items.names[j]} residual" for j in covarying)]
-
-    def graph(m: Matrices) -> tuple[Any, Any]:
-        return structure.own_standard_form(as_factors(m, covarying, shape, pt), len(names))
-
-    def logp(values: Any, slopes: Any, cuts: Any, latent: Any, group: Any, answered: Any) -> Any:
-        rows = items.first_row + pt.switch(answered & items.ordinal, values, 0).astype("int64")
-        predictor = _predictor(slopes, latent, group)
-        bounds = [b[group[:, None], rows] for b in _row_bounds(items, cuts)]
-        cells = partial(_cells, items, np.arange(len(items.names)), predictor)
-        found = cells(pt.switch(items.ordinal, values, 0), *bounds)
-        if not items.all_ordinal:
-            found += ~items.ordinal * sum(cells(k, *bounds) * values**k for k in np.arange(1, 3))
-        return (found * answered).sum(axis=1)
-
-    pm.modelcontext(None).add_coord("dimension", names)
-    latent = pm.Normal(LATENT, dims=("person", "dimension"))
-    parameters = (*_by_group(graph, layout, theta), latent)
-    signature = "(g,p,r),(g,p,k),(r)"
-    _observe(CONDITIONAL, sample, parameters, signature, logp, partial(_draw_given, items))
+def propagation(layout: Layout) -> Propagation:
+    """The model's sites. The nodes are chosen here, so it need see no answers."""
+    return Propagation(layout.items, layout.pattern, np.empty((0, len(layout.items.names))))
 
 
-def _cells(items: Items, item: np.ndarray, predictor: Any, answer: Any, *parameters: Any) -> Any:
-    """Each cell's log-probability under its item's family."""
-    logp = None
-    for name, members in items.members.items():
-        of_family = FAMILIES[name].logp(predictor, answer, *parameters)
-        logp = of_family if logp is None else pt.switch(members[item], of_family, logp)
-    return logp
+def column_items(items: Items) -> np.ndarray:
+    """The item of each column of a design."""
+    return np.repeat(np.arange(len(items.names)), np.where(items.ordinal, 1, 3))
 
 
-def _by_group(graph: Callable[[Matrices], Any], layout: Layout, theta: Any) -> list[Any]:
-    """A graph's outputs for every group, stacked on a first axis."""
+def latent_names(layout: Layout) -> list[str]:
+    """What is sampled for each person if the factors are not integrated out."""
+    residuals = (f"{layout.items.names[j]} residual" for j in covarying_items(layout.pattern))
+    return [*layout.factors, *residuals]
+
+
+def _logp(items: Items, family: str, predictor: Any, answers: Any, parameters: Any) -> Any:
+    """A family's graph of scalars, for rows x nodes predictors and each row's parameters."""
+    arguments = [predictor, answers[:, None]]
+    arguments += [parameters[:, k, None] for k in range(items.n_read[family])]
+    scalars = {pt.dscalar(): argument for argument in arguments}
+    return vectorize_graph(FAMILIES[family].logp(*scalars), scalars)
+
+
+def _stacked_matrices(layout: Layout, theta: Any) -> Matrices:
+    """The groups' matrices on a first axis."""
     # Every entry of every matrix is given a place in one pool: theta, then the constants.
     fixed = np.array([placement.fixed for placement in layout.placements])
     constants, sources = np.unique(fixed, return_inverse=True)
     sources = sources + layout.n_free
-    for own, placement in zip(sources, layout.placements, strict=True):
-        own[placement.slots] = placement.sources
+    for of_one_group, placement in zip(sources, layout.placements, strict=True):
+        of_one_group[placement.slots] = placement.sources
     pool = pt.concatenate([theta, constants])
     # A matrix without free entries stays a constant, which PyTensor folds away.
     stacks = [np.array(parts) for parts in zip(*map(layout.unflatten, sources), strict=True)]
-    stacked = [
+    return Matrices._make(
         pool[s] if (s < layout.n_free).any() else pt.as_tensor(constants[s - layout.n_free])
         for s in stacks
-    ]
-    if layout.n_groups == 1:
-        return [output[None] for output in graph(Matrices(*(matrix[0] for matrix in stacked)))]
-    one = Matrices(*(pt.tensor(shape=s.shape[1:]) for s in stacks))
-    return vectorize_graph(list(graph(one)), dict(zip(one, stacked, strict=True)))
-
-
-def _observe(
-    name: str,
-    sample: Responses,
-    parameters: Any,
-    signature: str,
-    logp: Callable[..., Any],
-    draw: Callable[..., Any],
-) -> None:
-    def dist(*arguments: Any) -> Any:
-        *others, answered, _size = arguments
-        return pt.switch(answered, draw(*others, answered), UNANSWERED)
-
-    # As shared data the answers are no part of the compiled code, so new data reuse its cache.
-    data = data_of(sample)
-    pm.CustomDist(
-        name,
-        *parameters,
-        pm.Data("group_code", data["group_code"], dims="person"),
-        pm.Data("answered", data["answered"], dims=("person", "item")),
-        dist=dist,
-        logp=logp,
-        signature=f"{signature},(),(p)->(p)",
-        observed=pm.Data("codes", data["codes"], dims=("person", "item")),
-        dims=("person", "item"),
     )
-
-
-def data_of(sample: Responses) -> dict[str, np.ndarray]:
-    """The values of the model's `pm.Data`."""
-    return {
-        "codes": np.where(sample.observed, sample.values, UNANSWERED),
-        "answered": sample.observed,
-        "group_code": sample.group,
-    }
-
-
-def _row_bounds(items: Items, cuts: Any) -> tuple[Any, Any]:
-    """Groups x table rows: the lower cuts and the upper ones."""
-    flat = cuts.reshape((cuts.shape[0], -1))
-    places = items.row_parameters.T
-    n_cuts = len(items.names) * items.n_cuts
-    lower, upper = (flat[:, np.minimum(own, n_cuts - 1)] for own in places)
-    return pt.switch(places[0] < n_cuts, lower, -FAR), pt.switch(places[1] < n_cuts, upper, FAR)
-
-
-def _predictor(slopes: Any, latent: Any, group: Any) -> Any:
-    if slopes.type.shape[0] == 1:
-        return latent @ slopes[0].T
-    return (slopes[group] * latent[:, None]).sum(axis=-1)
-
-
-def _draw_given(items: Items, slopes: Any, cuts: Any, latent: Any, group: Any, mask: Any) -> Any:
-    noise = pm.Normal.dist(shape=mask.shape)
-    if (items.link_sd > 1).any():
-        noise = pt.switch(items.link_sd > 1, pm.Logistic.dist(shape=mask.shape), noise)
-    past = (_predictor(slopes, latent, group) + noise)[..., None] - cuts[group]
-    categories = ((past > 0) & items.has_cut).sum(axis=-1).astype("float64")
-    if items.all_ordinal:
-        return categories
-    # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
-    return pt.switch(items.ordinal, categories, past[..., 0] / (past[..., 0] - past[..., 1]))

@@ -11,18 +11,31 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from lvmodels.bayes import kernels
-from lvmodels.likelihood import mixture
+from lvmodels.likelihood import gaussian, grid, mixture, sweeps
 
 # PyTensor's disk cache cannot see that a kernel has changed, unless its key does.
-_VERSION = sha256((getsource(kernels) + getsource(mixture)).encode()).hexdigest()
+_SOURCES = map(getsource, (kernels, gaussian, grid, mixture, sweeps))
+_VERSION = sha256("".join(_SOURCES).encode()).hexdigest()
+
+
+def _floats(*ndims: int) -> tuple[tuple[str, int], ...]:
+    return tuple(("float64", ndim) for ndim in ndims)
 
 
 class KernelOp(Op):
-    """Calls `kernel`, whose results have the `returns` dtypes and numbers of dimensions."""
+    """Calls `kernel`, whose results have the `returns` dtypes and numbers of dimensions.
+
+    The first result is differentiable in the first `n_varying` inputs, and the rest in nothing.
+    """
 
     __props__ = ()
     kernel: ClassVar[Callable[..., Any]]
     returns: ClassVar[Sequence[tuple[str, int]]]
+    n_varying: ClassVar[int] = 0
+
+    def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
+        """Those of the first result's weighted sum, in the varying inputs."""
+        return []
 
     def make_node(self, *inputs: Any) -> Apply:
         outputs = [pt.tensor(dtype=dtype, shape=(None,) * ndim) for dtype, ndim in self.returns]
@@ -33,58 +46,115 @@ class KernelOp(Op):
         for cell, result in zip(storage, results if len(storage) > 1 else [results], strict=True):
             cell[0] = result
 
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        outputs = range(len(node.outputs))
+        return [[i < self.n_varying and o == 0 for o in outputs] for i in range(len(node.inputs))]
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        gradients = zip(self.gradients(cotangents[0], inputs, outputs), inputs, strict=False)
+        shaped = [pt.specify_shape(gradient, of.type.shape) for gradient, of in gradients]
+        return shaped + [disconnected_type() for _ in inputs[self.n_varying :]]
+
+
+class DistinctRows(KernelOp):
+    """See `kernels.distinct_rows`."""
+
+    kernel, returns = kernels.distinct_rows, (("int64", 1), ("int64", 1))
+
+
+class MissingPatterns(KernelOp):
+    """See `kernels.missing_patterns`."""
+
+    kernel, returns = kernels.missing_patterns, (("int64", 1), ("int64", 1))
+
+
+class Design(KernelOp):
+    """See `kernels.design`."""
+
+    kernel, returns = kernels.design, (("uint32", 2), ("float64", 2))
+
+
+class DistinctCells(KernelOp):
+    """See `kernels.distinct_cells`. The lines' gradients are `LineGradients`' to give."""
+
+    kernel, returns = kernels.distinct_cells, (("uint32", 2), ("int64", 1), *_floats(1, 1))
+
+
+class NodesInBall(KernelOp):
+    """See `kernels.nodes_in_ball`. An integral does not depend on its nodes."""
+
+    kernel, returns = kernels.nodes_in_ball, _floats(2, 1)
+
+
+class NodesInRow(KernelOp):
+    """See `kernels.nodes_in_row`."""
+
+    kernel, returns = kernels.nodes_in_row, _floats(1, 1)
+
 
 class ExpectedCounts(KernelOp):
     """See `kernels.expected_counts`."""
 
-    kernel = kernels.expected_counts
-    returns = (("float64", 3),)
+    kernel, returns = kernels.expected_counts, _floats(2)
 
 
-class Mixture(KernelOp):
-    """See `kernels.mixture`. The first output is differentiable in the tables."""
+class ClassTotals(KernelOp):
+    """See `kernels.class_totals`."""
 
-    kernel = kernels.mixture
-    returns = (("float64", 1), ("float64", 2), ("uint32", 2), ("float64", 2), ("int64", 1))
-
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return _first_output_only(node, n_varying=1)
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        tables, *data = inputs
-        counts = ExpectedCounts()(cotangents[0], tables, *outputs[1:])
-        return [pt.specify_shape(counts, tables.type.shape), *(disconnected_type() for _ in data)]
+    kernel, returns = kernels.class_totals, _floats(3)
 
 
-class NormalGradient(KernelOp):
-    """See `kernels.normal_gradient`."""
+class NormalByCov(KernelOp):
+    """See `gaussian.normal_by_cov`."""
 
-    kernel = kernels.normal_gradient
-    returns = (("float64", 2), ("float64", 3))
+    kernel, returns = gaussian.normal_by_cov, _floats(3)
 
 
-class Normal(KernelOp):
-    """See `kernels.normal`. The first output is differentiable in the means and covariances."""
+class OnGrid(KernelOp):
+    """See `kernels.on_grid`."""
 
-    kernel = kernels.normal
-    returns = (("float64", 1), ("float64", 2), ("float64", 3), ("int64", 1))
+    kernel, returns, n_varying = kernels.on_grid, _floats(1, 3), 1
 
-    def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return _first_output_only(node, n_varying=2)
+    def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
+        table, rows, amounts, _ = inputs
+        one_site = pt.zeros(rows.shape[1:], "uint32")
+        return [ExpectedCounts()(weights, table, rows, amounts, one_site, outputs[1])]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        means, covs, *data = inputs
-        by_mean, by_cov = NormalGradient()(cotangents[0], covs, data[-1], *outputs[1:])
+
+class BySites(KernelOp):
+    """See `kernels.by_sites`."""
+
+    kernel, returns, n_varying = kernels.by_sites, _floats(1, 3, 2, 3, 3), 3
+
+    def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
+        table, _, covs, classes, rows, amounts, sites, _ = inputs
+        _, shares, by_mean, by_cov, _ = outputs
         return [
-            pt.specify_shape(by_mean, means.type.shape),
-            pt.specify_shape(by_cov, covs.type.shape),
-            *(disconnected_type() for _ in data),
+            ExpectedCounts()(weights, table, rows, amounts, sites, shares),
+            weights[:, None] * by_mean,
+            ClassTotals()(weights, by_cov, classes, covs),
         ]
 
 
-def _first_output_only(node: Apply, n_varying: int) -> list[list[bool]]:
-    outputs = range(len(node.outputs))
-    return [[i < n_varying and o == 0 for o in outputs] for i in range(len(node.inputs))]
+class LineGradients(KernelOp):
+    """See `kernels.line_gradients`. Adding its zeros to a log-likelihood adds those gradients.
+
+    People can then share a table row, and still get the gradient of their own parameters.
+    """
+
+    kernel, returns, n_varying = kernels.line_gradients, _floats(1, 2, 2), 2
+
+    def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
+        return [weights[:, None] * gradient for gradient in outputs[1:]]
+
+
+class Normal(KernelOp):
+    """See `gaussian.normal_logliks`."""
+
+    kernel, returns, n_varying = gaussian.normal_logliks, _floats(1, 2, 3), 2
+
+    def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
+        return [-weights[:, None] * outputs[1], NormalByCov()(weights, *inputs[1:], *outputs[1:])]
 
 
 @register_funcify_and_cache_key(KernelOp)

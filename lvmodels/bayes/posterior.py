@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +12,14 @@ import pandas as pd
 import xarray as xr
 
 from lvmodels.arrays import Floats
-from lvmodels.bayes import convergence, diagnostics, free, predictive, scores
+from lvmodels.bayes import convergence, diagnostics, free, pointwise, predictive, scores
+from lvmodels.bayes.draws import AtDraw, Draws, find_scope
 from lvmodels.errors import ModelError
 from lvmodels.fit import Fit
 from lvmodels.inference.consistency import PRIORS
 from lvmodels.inference.parameters import row_labels
 from lvmodels.problem import Problem
 from lvmodels.scoring import plausible
-from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.predictors import names_of
 from lvmodels.scoring.priors import Prior
 from lvmodels.scoring.simulate import Seed
@@ -41,6 +42,8 @@ class Posterior:
         Chains x draws x free parameters, in the order of a fit's `contributions`.
     idata
         What `pm.sample` returned, for ArviZ.
+    name
+        That of the nested `pm.Model` which holds this scale, if there is one.
     """
 
     model: Model
@@ -48,23 +51,34 @@ class Posterior:
     theta: Floats
     group_sizes: Floats
     idata: xr.DataTree
+    name: str = ""
 
     @classmethod
-    def of(cls, model: Model, problem: Problem, idata: xr.DataTree) -> Posterior:
+    def of(cls, model: Model, problem: Problem, idata: xr.DataTree, name: str = "") -> Posterior:
         """Wrap the draws of a prepared problem."""
         sizes = np.bincount(problem.sample.group, minlength=problem.layout.n_groups).astype(float)
-        return cls(model, problem, free.free_draws(problem.layout, idata), sizes, idata)
+        return cls(model, problem, free.free_draws(problem.layout, idata, name), sizes, idata, name)
 
     @classmethod
-    def from_idata(cls, model: Model, data: pd.DataFrame, idata: xr.DataTree) -> Posterior:
-        """Wrap your own `pm.sample` of ``model.to_pymc(data)``, extended or not."""
+    def from_idata(
+        cls, model: Model, data: pd.DataFrame, idata: xr.DataTree, name: str | None = None
+    ) -> Posterior:
+        """Wrap your own `pm.sample` of a model that holds ``model.to_pymc(data)``.
+
+        `name` is that of the nested `pm.Model`, if the draws hold several scales like this one.
+        """
         model.refuse_regressions("sampling", "Use model.fit.")
-        return cls.of(model, model.prepare(data), idata)
+        problem = model.prepare(data)
+        return cls.of(model, problem, idata, find_scope(problem, idata) if name is None else name)
 
     @cached_property
     def convergence(self) -> pd.DataFrame:
-        """Each free parameter's r_hat, ess_bulk and ess_tail."""
-        return convergence.table(self.theta, self.problem.names)
+        """The r_hat, ess_bulk and ess_tail of each free parameter, and of your own variables."""
+        moves = np.ptp(self.theta, axis=(0, 1)) != 0  # one that you fixed has no R-hat
+        moves |= not moves.any()
+        ours = convergence.table(self.theta[..., moves], list(compress(self.problem.names, moves)))
+        posterior = self.idata["posterior"].to_dataset()
+        return pd.concat([ours, convergence.other_variables(posterior, self._draws.variables)])
 
     @property
     def divergences(self) -> int:
@@ -85,7 +99,7 @@ class Posterior:
     @cached_property
     def parameters(self) -> pd.DataFrame:
         """The parameter table, with posterior means (est), SDs and 90% intervals."""
-        table, draws = self.problem.layout.table, self._flat
+        table, draws = self.problem.layout.table, self._draws.flat
         definitions = Definitions(self.model.structure, table)
         used = [table[i] for i in definitions.places]
         inputs = [draws[:, r.free] if r.free >= 0 else np.full(len(draws), r.value) for r in used]
@@ -105,17 +119,13 @@ class Posterior:
         return frame
 
     @property
-    def calibration(self) -> Calibration:
+    def calibration(self) -> AtDraw:
         """The item parameters and trait distributions at the posterior mean."""
-        return self._at(self._flat.mean(axis=0)).calibration
+        return self._draws.mean(self.group_sizes)
 
-    def calibrations(self, draws: int) -> list[Calibration]:
+    def calibrations(self, draws: int) -> list[AtDraw]:
         """The same at evenly spaced draws; at every draw if there are no more than that."""
-        if not (isinstance(draws, int | np.integer) and draws >= 1):
-            raise ModelError(f"The number of draws must be a positive whole number, not {draws!r}.")
-        total = len(self._flat)
-        places = (np.arange(min(draws, total)) + 0.5) * total / min(draws, total)
-        return [self._at(theta).calibration for theta in self._flat[places.astype(int)]]
+        return [self._draws.at(d, self.group_sizes) for d in self._draws.spaced(draws)]
 
     def scores(
         self,
@@ -134,9 +144,8 @@ class Posterior:
         without answers gets NaN.
         """
         calibrations = self.calibrations(draws)
-        return scores.posterior_scores(
-            calibrations, self._rows(data), prior, within_group, interval
-        )
+        data = self._rows(data, calibrations[0].shared_prior(prior, within_group) is None)
+        return scores.posterior_scores(calibrations, data, prior, within_group, interval)
 
     def plausible_values(
         self,
@@ -157,9 +166,13 @@ class Posterior:
         if len(calibrations) < n:
             raise ModelError(f"{n} plausible values need as many draws, not {len(calibrations)}.")
         columns, rng = names_of(condition_on), np.random.default_rng(seed)
-        return plausible.plausible_values(
-            calibrations, self._rows(data), prior, within_group, columns, rng
-        )
+        own_priors = not columns and calibrations[0].shared_prior(prior, within_group) is None
+        data = self._rows(data, own_priors)
+        if not calibrations[0].differs_by_person(own_priors):
+            return plausible.plausible_values(calibrations, data, prior, within_group, columns, rng)
+        if columns:
+            self._refuse_personal("condition_on", own_priors)
+        return scores.personal_values(calibrations, data, prior, within_group, rng)
 
     def shrinkage(
         self,
@@ -169,9 +182,10 @@ class Posterior:
         draws: int = 200,
     ) -> diagnostics.Shrinkage:
         """How reliable each score is, and how far the prior pulls it in."""
+        self._refuse_personal("shrinkage", own_priors=False)
         data = self._rows(data)
-        found = self.scores(data, prior, within_group, draws=draws)
-        return diagnostics.Shrinkage.of(self.calibration, data, found, prior, within_group)
+        scored = self.scores(data, prior, within_group, draws=draws)
+        return diagnostics.Shrinkage.of(self.calibration, data, scored, prior, within_group)
 
     def prior_sensitivity(
         self,
@@ -181,13 +195,14 @@ class Posterior:
     ) -> diagnostics.PriorSensitivity:
         """How far each score moves when the first of the `priors` gives way to the others."""
         data = self._rows(data)
-        found = {str(prior): self.scores(data, prior, draws=draws)["score"] for prior in priors}
-        return diagnostics.PriorSensitivity.of(self.calibration, data, found)
+        by_prior = {str(prior): self.scores(data, prior, draws=draws)["score"] for prior in priors}
+        return diagnostics.PriorSensitivity.of(self.calibration, data, by_prior)
 
     def consistency(
         self, data: pd.DataFrame | None = None, priors: Sequence[Prior] = PRIORS, draws: int = 100
     ) -> diagnostics.PosteriorConsistency:
         """The scores that the same answers would get in each group, over posterior draws."""
+        self._refuse_personal("consistency", own_priors=True)
         return diagnostics.PosteriorConsistency.of(
             self.calibrations(draws), self._rows(data), priors
         )
@@ -197,42 +212,44 @@ class Posterior:
     ) -> predictive.PersonFit:
         """How surprising each person's answers are, given their own trait."""
         rng = np.random.default_rng(seed)
-        return predictive.PersonFit.of(self.calibrations(draws), self._rows(data), rng)
+        return predictive.PersonFit.of(self.calibrations(draws), self._rows(data, True), rng)
 
     def predictive_checks(
         self, data: pd.DataFrame | None = None, draws: int = 200, seed: Seed = None
     ) -> predictive.PredictiveChecks:
         """Category shares, sum scores and item-pair correlations, against replicated surveys."""
         rng = np.random.default_rng(seed)
-        return predictive.PredictiveChecks.of(self.calibrations(draws), self._rows(data), rng)
+        return predictive.PredictiveChecks.of(self.calibrations(draws), self._rows(data, True), rng)
 
     def stability(self, covariates: Sequence[str], *args: Any, **options: Any) -> pd.DataFrame:
         """`Fit.stability`, on the likelihood's centred contributions at the posterior mean."""
-        try:
-            self.model.choose_estimator("ml")
-        except ModelError:
+        if given := list(self._draws.effects.given):
             raise ModelError(
-                "This model has no marginal likelihood whose contributions could be tested. Use "
+                f"The stability tests know the model's own parameters only, not {given[0]}. Use "
                 "model.fit(data).stability(...)."
-            ) from None
-        return self._at(self._flat.mean(axis=0)).stability(covariates, *args, **options)
+            )
+        at_mean = Fit(
+            self.model, self.problem, self._draws.flat.mean(axis=0), self.group_sizes, True, []
+        )
+        return at_mean.stability(covariates, *args, **options)
 
     def loo(self, **options: Any) -> Any:
         """`az.loo`, leaving out one person at a time with their factors integrated out."""
-        import arviz as az
+        return pointwise.loo(self._draws, **options)
 
-        if "answers" not in self.idata.children.get("log_likelihood", {}):
-            raise ModelError(
-                "LOO needs each person's marginal log-likelihood, which these draws lack. Sample "
-                "with log_likelihood=True; a model whose factors are sampled has none."
-            )
-        return az.loo(self.idata, var_name="answers", **options)
+    def predictive(self, draws: int = 1000, seed: Seed = None) -> xr.DataTree:
+        """Observed and replicated answers for ArviZ's `plot_ppc_*` and `loo_pit`, at `draws` draws.
+
+        Each item is a variable, over the people who answered it and in the data's own codes if
+        those are numbers. Its log-likelihood is the whole person's, who is left out as a whole.
+        """
+        return pointwise.predictive_tree(self._draws, draws, np.random.default_rng(seed))
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the draws to a file that `lvmodels.load` reads; without the rows unless asked."""
         from lvmodels.io.saving.posteriors import save_posterior
 
-        save_posterior(self, path, include_data)
+        save_posterior(self.model, self._draws, self.group_sizes, path, include_data)
 
     def __repr__(self) -> str:
         chains, draws, n_free = self.theta.shape
@@ -240,12 +257,23 @@ class Posterior:
         size = f"{chains} chain(s) of {draws:,} draws"
         return f"Posterior of {n_free} parameters from {people}: {size}.\n{self.status}"
 
-    @property
-    def _flat(self) -> Floats:
-        return self.theta.reshape(-1, self.theta.shape[-1])
+    @cached_property
+    def _draws(self) -> Draws:
+        return Draws(self.problem, self.theta, self.idata, self.name)
 
-    def _at(self, theta: Floats) -> Fit:
-        return Fit(self.model, self.problem, theta, self.group_sizes, True, [])
+    def _rows(self, data: pd.DataFrame | None, own_priors: bool = False) -> pd.DataFrame:
+        if data is None:
+            return self.problem.data
+        if self._draws.effects.is_personal and not data.equals(self.problem.data):
+            self._refuse_personal("Other data than the fitted", own_priors)
+        return data
 
-    def _rows(self, data: pd.DataFrame | None) -> pd.DataFrame:
-        return self.problem.data if data is None else data
+    def _refuse_personal(self, what: str, own_priors: bool) -> None:
+        effects = self._draws.effects
+        if effects.has_personal_items:
+            raise ModelError(f"{what} cannot be used where item parameters differ by person.")
+        if effects.is_personal and own_priors:
+            raise ModelError(
+                f"{what} cannot be used with the priors that trait_mean or trait_sd gave the "
+                "fitted people. Scores under prior='pooled' need neither."
+            )

@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from lvmodels.arrays import Floats, Mask
+from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.bayes.draws import AtDraw
+from lvmodels.bayes.personal import prior_factors
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items, parameter_pool
 from lvmodels.errors import DataError
-from lvmodels.graphs.structure import standard_form
 from lvmodels.likelihood.cells import Cells
-from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.people import EVERYONE, answering_rows, group_names
-from lvmodels.scoring.plausible import draw_latent
-from lvmodels.scoring.simulate import simulate_values
+from lvmodels.scoring.simulate import answers_given
 from lvmodels.spec.matrices import Matrices
 
 if TYPE_CHECKING:
@@ -49,14 +48,14 @@ class PredictiveChecks:
 
     @classmethod
     def of(
-        cls, calibrations: Sequence[Calibration], data: pd.DataFrame, rng: np.random.Generator
+        cls, calibrations: Sequence[AtDraw], data: pd.DataFrame, rng: np.random.Generator
     ) -> PredictiveChecks:
         """Replicate the survey at each draw, with new people and the same unanswered cells."""
         codebook = calibrations[0].codebook
         values = codebook.values(data)
         labels = codebook.group_labels or [EVERYONE]
         tables = {
-            labels[g]: _check_group(calibrations, g, values[rows], rng)
+            labels[g]: _check_group(calibrations, g, rows, values[rows], rng)
             for g, rows in answering_rows(values, codebook.groups(data, values))
         }
         if not tables:
@@ -67,12 +66,12 @@ class PredictiveChecks:
     def summary(self) -> pd.DataFrame:
         """For each check: how many statistics, and the share outside their 90% interval."""
         tables = {"categories": self.categories, "sums": self.sums, "pairs": self.pairs}
-        found = {
+        shares = {
             name: (len(t), (~t["observed"].between(t["lower"], t["upper"])).mean())
             for name, t in tables.items()
             if len(t)
         }
-        return pd.DataFrame.from_dict(found, "index", columns=["statistics", "share_outside"])
+        return pd.DataFrame.from_dict(shares, "index", columns=["statistics", "share_outside"])
 
     def plot(self, group: object = None) -> Figure:
         """One group's observed statistics over their predictive intervals; by default the first."""
@@ -97,38 +96,39 @@ class PersonFit:
 
     @classmethod
     def of(
-        cls, calibrations: Sequence[Calibration], data: pd.DataFrame, rng: np.random.Generator
+        cls, calibrations: Sequence[AtDraw], data: pd.DataFrame, rng: np.random.Generator
     ) -> PersonFit:
         """Compare log-likelihoods given the trait, as Glas and Meijer (2003) do."""
         codebook = calibrations[0].codebook
         items, values = codebook.items, codebook.values(data)
-        found = np.full((2, len(values)), np.nan)
+        surprises = np.full((2, len(values)), np.nan)
         for g, rows in answering_rows(values, codebook.groups(data, values)):
-            totals, own = np.zeros((2, len(rows))), values[rows]
+            totals, given = np.zeros((2, len(rows))), values[rows]
             for calibration in calibrations:
-                m = calibration.groups[g]
-                factors = draw_latent(items, m, calibration.distributions[g], own, rng)
-                observed = _logp_given(items, m, factors, own)
+                m, effects = calibration.groups[g], calibration.effects.of_people(rows)
+                factors = calibration.draw_factors(g, rows, values, rng)
+                explained = effects.on_items(factors @ m.loadings.T)
+                observed = _logp_given(items, m, explained, given)
                 for _ in range(_REPLICATES_PER_DRAW):
-                    answers = _replicate(items, m, factors, own, rng)
-                    excess = _logp_given(items, m, factors, answers) - observed
+                    answers = _replicate(items, m, explained, given, rng)
+                    excess = _logp_given(items, m, explained, answers) - observed
                     totals += [excess, np.heaviside(-excess, 0.5)]
-            found[:, rows] = totals / (len(calibrations) * _REPLICATES_PER_DRAW)
+            surprises[:, rows] = totals / (len(calibrations) * _REPLICATES_PER_DRAW)
         columns = {
             "member_of": group_names(calibrations[0], data),
             "answered": (~np.isnan(values)).sum(axis=1),
-            "surprise": found[0],
-            "pvalue": found[1],
+            "surprise": surprises[0],
+            "pvalue": surprises[1],
         }
         return cls(pd.DataFrame(columns, data.index))
 
     def summary(self) -> pd.DataFrame:
         """By group: the people, and the shares with p below .05 and .01."""
         p = self.people.dropna(subset="pvalue").groupby("member_of", observed=True)["pvalue"]
-        found = p.agg(
+        shares = p.agg(
             n="size", below_05=lambda p: (p < 0.05).mean(), below_01=lambda p: (p < 0.01).mean()
         )
-        return found.rename_axis("group")
+        return shares.rename_axis("group")
 
     def plot(self) -> Figure:
         """A histogram of the p-values; misfit shows as a rise at the left end."""
@@ -178,26 +178,27 @@ class _Statistics:
 
 
 def _check_group(
-    calibrations: Sequence[Calibration], g: int, values: Floats, rng: np.random.Generator
+    calibrations: Sequence[AtDraw], g: int, rows: Ints, values: Floats, rng: np.random.Generator
 ) -> list[pd.DataFrame]:
     """One group's tables of categories, sums and pairs."""
     codebook = calibrations[0].codebook
-    loadings = np.mean([own.groups[g].loadings.sum(axis=1) for own in calibrations], axis=0)
+    loadings = np.mean([c.groups[g].loadings.sum(axis=1) for c in calibrations], axis=0)
     statistics = _Statistics(codebook, values, reversed_items=loadings < 0)
     replicated = []
     for calibration in calibrations:
-        factors = rng.multivariate_normal(*calibration.distributions[g], len(values))
-        answers = _replicate(codebook.items, calibration.groups[g], factors, values, rng)
+        m, effects = calibration.groups[g], calibration.effects.of_people(rows)
+        explained = effects.on_items(prior_factors(m, effects, len(values), rng) @ m.loadings.T)
+        answers = _replicate(codebook.items, m, explained, values, rng)
         replicated.append(statistics.of(answers))
     by_check = map(np.array, zip(*replicated, strict=True))
     return list(map(_compare, statistics.of(values), by_check, statistics.indexes, strict=True))
 
 
 def _replicate(
-    items: Items, m: Matrices, factors: Floats, values: Floats, rng: np.random.Generator
+    items: Items, m: Matrices, explained: Floats, values: Floats, rng: np.random.Generator
 ) -> Floats:
     """New answers to the items that each person answered."""
-    return np.where(np.isnan(values), np.nan, simulate_values(items, m, factors, rng))
+    return np.where(np.isnan(values), np.nan, answers_given(items, m, explained, rng))
 
 
 def _compare(observed: Floats, replicated: Floats, index: pd.Index) -> pd.DataFrame:
@@ -213,13 +214,11 @@ def _compare(observed: Floats, replicated: Floats, index: pd.Index) -> pd.DataFr
     return pd.DataFrame(columns).set_axis(index).dropna(subset="observed")
 
 
-def _logp_given(items: Items, m: Matrices, factors: Floats, values: Floats) -> Floats:
+def _logp_given(items: Items, m: Matrices, explained: Floats, values: Floats) -> Floats:
     """The sum of each answer's log-probability given the factors, up to a constant."""
     informative = m.residual_var > 0
-    size = factors.shape[1]
-    noisy = m._replace(residual_var=np.where(informative, m.residual_var, 1.0))
-    slopes, cuts = standard_form(noisy, np.zeros(size), np.eye(size))
-    predictor = factors @ slopes.T
+    unit = np.sqrt(np.where(informative, m.residual_var, 1.0))
+    predictor, cuts = explained / unit, (m.thresholds - m.intercepts[:, None]) / unit[:, None]
     # A numeric item's two cuts are at 0 and 1, so their distance is its unit.
     logp = -0.5 * (predictor - cuts[:, 0] - values * (cuts[:, :2] @ [-1, 1][: cuts.shape[1]])) ** 2
     if items.any_ordinal:

@@ -1,7 +1,8 @@
 """The two NUTS samplers: nutpie where it is installed, and else PyMC's own."""
 
 import pickle
-from collections.abc import Callable
+import time
+from collections.abc import Hashable, Sequence
 from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
@@ -11,13 +12,19 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from joblib import cpu_count, delayed
+from pymc.backends.arviz import patch_nutpie_idata
 from tqdm.auto import tqdm
 
+from lvmodels.bayes.workspace import Workspace
 from lvmodels.compiling import in_float64
 from lvmodels.errors import LVError
 from lvmodels.parallel import workers
 
 _TUNING_STEPS = {"nutpie": 400, "pymc": 1000}
+LOW_RANK: dict[str, Any] = {"adaptation": "low_rank"}
+_MOST_KEPT = 8
+#: By structure, the inputs and the code of the models that were sampled last.
+_recent: dict[Hashable, tuple[list[Any], Any]] = {}
 
 
 def has_nutpie() -> bool:
@@ -36,8 +43,8 @@ def require_nutpie(what: str) -> ModuleType:
 
 @in_float64()
 def run_nuts(
-    model: pm.Model,
-    rebuild: Callable[[], pm.Model],
+    space: Workspace,
+    var_names: Sequence[str],
     *,
     low_rank: bool,
     tune: int | None,
@@ -47,31 +54,44 @@ def run_nuts(
     progress: bool,
     **options: Any,
 ) -> xr.DataTree:
-    """`pm.sample`, to which `options` go. `low_rank` suits few, strongly correlated parameters.
-
-    Worker processes call `rebuild`, since a model's custom distribution does not survive pickling.
-    """
-    sampler = "nutpie" if has_nutpie() else "pymc"
-    options |= {"nuts_sampler": sampler, "compute_convergence_checks": False}
-    options["tune"] = tune or _TUNING_STEPS[sampler]
-    if sampler == "pymc":
-        return _chain_by_chain(rebuild, chains, cores or cpu_count(), seed, progress, options)
-    return pm.sample(
-        model=model, chains=chains, cores=cores, random_seed=seed, progressbar=progress,
-        quiet=not progress, nuts={"adaptation": "low_rank" if low_rank else "diag"}, **options,
+    """What `pm.sample` would return. `low_rank` suits few, strongly correlated parameters."""
+    model = space.model.root
+    if not has_nutpie():
+        options |= {"model": model, "var_names": var_names, "tune": tune or _TUNING_STEPS["pymc"]}
+        return _chain_by_chain(chains, cores or cpu_count(), seed, progress, options)
+    compiled, began = _compiled(space, var_names), time.perf_counter()
+    idata = require_nutpie("Sampling").sample(
+        compiled, tune=tune or _TUNING_STEPS["nutpie"], chains=chains,
+        cores=cores, seed=int(np.random.default_rng(seed).integers(2**30)), progress_bar=progress,
+        save_warmup=False, **(LOW_RANK if low_rank else {}), **options,
     )  # fmt: skip
+    patch_nutpie_idata(idata, model, sampling_time=time.perf_counter() - began)
+    return idata
+
+
+def _compiled(space: Workspace, var_names: Sequence[str]) -> Any:
+    """The model as nutpie takes it. One with the structure of an earlier model gets its code."""
+    key = None if space.structure is None else tuple(space.structure)
+    if key not in _recent:
+        compiled = require_nutpie("Sampling").compile_pymc_model(
+            space.model.root, var_names=var_names
+        )
+        if key is None:
+            return compiled
+        _recent[key] = space.inputs, compiled
+    inputs, compiled = _recent[key] = _recent.pop(key)
+    if len(_recent) > _MOST_KEPT:
+        del _recent[next(iter(_recent))]
+    for old, new in zip(inputs, space.inputs, strict=True):
+        old.set_value(new.get_value())  # from which the chains' starts are computed
+    return compiled.with_data(**{v.name: v.get_value() for v in compiled.shared_var_keys})
 
 
 def _chain_by_chain(
-    build: Callable[[], pm.Model],
-    chains: int,
-    cores: int,
-    seed: int | None,
-    progress: bool,
-    options: dict[str, Any],
+    chains: int, cores: int, seed: int | None, progress: bool, options: dict[str, Any]
 ) -> xr.DataTree:
     """PyMC's own workers would run a user's script again, unless it guards its top level."""
-    pickled = cloudpickle.dumps((build, options))  # joblib's own pickler cannot take priors
+    pickled = cloudpickle.dumps(options)  # joblib's own pickler cannot take a model
     tasks = (delayed(_one_chain)(rng, pickled) for rng in np.random.default_rng(seed).spawn(chains))
     running = workers(min(cores, chains), return_as="generator")(tasks)
     runs = list(tqdm(running, "Chains", total=chains, disable=not progress))
@@ -85,7 +105,7 @@ def _chain_by_chain(
 
 @in_float64()
 def _one_chain(rng: np.random.Generator, pickled: bytes) -> xr.DataTree:
-    build, options = pickle.loads(pickled)
     return pm.sample(
-        model=build(), chains=1, cores=1, random_seed=rng, progressbar=False, quiet=True, **options
-    )
+        chains=1, cores=1, random_seed=rng, nuts_sampler="pymc", progressbar=False, quiet=True,
+        compute_convergence_checks=False, **pickle.loads(pickled),
+    )  # fmt: skip

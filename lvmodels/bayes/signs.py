@@ -22,9 +22,9 @@ class Anchored(Transform):
     name = "anchored"
     ndim_supp = 0
 
-    def __init__(self, start: Floats, anchors: Mask, step: Floats) -> None:
+    def __init__(self, start: Any, anchors: Any, step: Any) -> None:
         self.start, self.anchors = start, anchors
-        self.step = step * np.where(anchors & (start < 0), -1, 1)
+        self.step = step * pt.switch(anchors & (start < 0), -1, 1)
 
     def backward(self, value: Any, *inputs: Any) -> Any:
         return self.step * pt.switch(self.anchors, pt.softplus(value), value)
@@ -35,7 +35,7 @@ class Anchored(Transform):
         return pt.switch(self.anchors, steps + pt.log1mexp(-abs(steps)), steps)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return np.log(np.abs(self.step)) - self.anchors * pt.softplus(-value)
+        return pt.log(abs(self.step)) - self.anchors * pt.softplus(-value)
 
 
 def choose_signs(

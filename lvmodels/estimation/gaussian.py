@@ -9,9 +9,9 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Ints, kernel
 from lvmodels.data.responses import missing_patterns
+from lvmodels.likelihood.gaussian import invert
 from lvmodels.linalg import flat_variables
 
-_LOG_2PI = np.log(2 * np.pi)
 _BLOCK = 2**21  # entries of people x item pairs held at once
 _SINGULAR = 1e-9  # an eigenvalue of a correlation matrix
 _STILL_CLIMBING = 1e-3  # about what one more step of EM would gain
@@ -189,28 +189,16 @@ def _likelihood(
 ) -> tuple[float, Floats, Floats, Floats]:
     n_patterns, p = patterns.shape
     precisions, by_mean, by_cov = np.zeros((n_patterns, p, p)), np.zeros(p), np.zeros((p, p))
-    scatter, half, column, value = np.empty((p, p)), np.empty((p, p)), np.empty(p), 0.0
+    scatter, half, value = np.empty((p, p)), np.empty((p, p)), 0.0
     for s in range(n_patterns):
-        # Sweeping out the answered items inverts their block and yields its determinant.
         k = precisions[s]
+        constant = invert(cov, patterns[s], k)
+        if constant == -np.inf:
+            return constant, precisions, by_mean, by_cov
+        value += sizes[s] * constant
         for a in range(p):
             for b in range(p):
-                k[a, b] = -cov[a, b] if patterns[s, a] and patterns[s, b] else 0.0
                 scatter[a, b] = covs[s, a, b] + (means[s, a] - mean[a]) * (means[s, b] - mean[b])
-        for j in range(p):
-            if patterns[s, j]:
-                pivot = -k[j, j]
-                if not pivot > 1e-12 * cov[j, j] or not pivot > 0:
-                    return -np.inf, precisions, by_mean, by_cov
-                value -= 0.5 * sizes[s] * (np.log(pivot) + _LOG_2PI)
-                for a in range(p):
-                    column[a] = k[j, a]
-                for a in range(p):
-                    for b in range(p):
-                        k[a, b] += column[a] * column[b] / pivot
-                for a in range(p):
-                    k[a, j] = k[j, a] = column[a] / pivot
-                k[j, j] = 1 / pivot
         for a in range(p):
             for b in range(p):
                 by_mean[a] += sizes[s] * k[a, b] * (means[s, b] - mean[b])

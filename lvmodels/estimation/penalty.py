@@ -1,6 +1,6 @@
 """Normal priors on free parameters, which turn a maximum likelihood fit into a posterior mode."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,21 @@ from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError, suggestion
 from lvmodels.estimation.base import Point
 from lvmodels.spec.invariance import CLASSES, parameter_class
+from lvmodels.spec.ladder import Ladder
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.parameter import Parameter
 from lvmodels.spec.structure import Structure
 
 #: (mean, sd) by kind of parameter, such as "loadings", or by name, such as "f=~x2".
 type ModePriors = Mapping[str, tuple[float, float]]
+
+_SAMPLED_KINDS = ("item_locations", "factor_means")
+_SAMPLED_ONLY = {
+    "threshold_gaps": "thresholds",
+    "factor_sd": "lv.variances",
+    "residual_sd": "residuals",
+    "correlations_z": "lv.covariances",
+}
 
 
 class Penalty(NamedTuple):
@@ -27,25 +36,45 @@ class Penalty(NamedTuple):
     def of(cls, priors: ModePriors, layout: Layout, structure: Structure) -> Penalty:
         """Read the user's priors. One for a named parameter overrides that for its kind."""
         penalty = cls(np.zeros(layout.n_free), np.zeros(layout.n_free))
-        free = [row for row in layout.table if row.value is None]
-        kinds = {*CLASSES, *(row.rhs for row in free if row.is_extra)}
-        for name in sorted(priors, key=lambda name: name not in kinds):
+        for name, chosen in named_parameters(priors, layout, structure).items():
             mean, sd = priors[name] if np.shape(priors[name]) == (2,) else (np.nan, np.nan)
-            wanted = "".join(name.split())
-            chosen = [
-                row.free for row in free if wanted in (row.name, row.label, _kind(row, structure))
-            ]
-            if not chosen:
-                known = [*kinds, *(row.name for row in free)]
-                raise ModelError(f"priors: no free parameter is {name!r}.{suggestion(name, known)}")
-            if -1 in chosen:
-                raise ModelError(
-                    f"priors: {name!r} cannot have a prior, as a linear constraint (==) sets it."
-                )
             if not (np.isfinite(mean) and sd > 0):
                 raise ModelError(f"priors: {name!r} needs (mean, sd) with a positive sd.")
             penalty.mean[chosen], penalty.precision[chosen] = mean, sd**-2.0
         return penalty
+
+
+def named_parameters(
+    names: Iterable[str], layout: Layout, structure: Structure, others: Iterable[str] = ()
+) -> dict[str, list[int]]:
+    """The free parameters that each name of a prior stands for, from general to particular.
+
+    `others` are further names to suggest for a wrong one.
+    """
+    free = [row for row in layout.table if row.value is None]
+    kinds = {*CLASSES, *(row.rhs for row in free if row.is_extra)}
+    places = {}
+    for name in sorted(names, key=lambda name: (name not in kinds, name not in _SAMPLED_KINDS)):
+        wanted = "".join(str(name).split()).replace("factor_means", "means")
+        chosen = [
+            row.free for row in free if wanted in (row.name, row.label, _kind(row, structure))
+        ]
+        if name == "item_locations":
+            chosen = Ladder.of(layout).locations
+        if not chosen and name in _SAMPLED_ONLY and not others:
+            raise ModelError(
+                f"priors: {name!r} is a transformation that only the sampler makes. "
+                f"{_SAMPLED_ONLY[name]!r} names the parameters themselves, in fit and in sample."
+            )
+        if not chosen:
+            known = [*kinds, *_SAMPLED_KINDS, *others, *(row.name for row in free)]
+            raise ModelError(f"priors: no free parameter is {name!r}.{suggestion(name, known)}")
+        if -1 in chosen:
+            raise ModelError(
+                f"priors: {name!r} cannot have a prior, as a linear constraint (==) sets it."
+            )
+        places[name] = list(dict.fromkeys(chosen))
+    return places
 
 
 def with_family_priors(layout: Layout, penalty: Penalty | None) -> Penalty | None:

@@ -12,9 +12,9 @@ from lvmodels.likelihood.mixture import NODE_BLOCK
 
 # By number of dimensions. Equal spacing h errs by about 2 exp(-2 pi^2 (sd / h)^2) on a posterior
 # of that SD, so h follows the narrowest posterior that the items can produce.
-_SPACING_IN_SDS = {1: 1.3, 2: 1.35, 3: 1.5}
+SPACING_IN_SDS = {1: 1.3, 2: 1.35, 3: 1.5}
 RADIUS = {1: 6.0, 2: 5.75, 3: 5.25}
-_MOST_NODES = {1: 512, 2: 81, 3: 35}
+MOST_NODES = {1: 512, 2: 81, 3: 35}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,8 @@ class Grid:
 def node_counts(precisions: Floats, share: float = 1.0) -> tuple[int, ...]:
     """Nodes per dimension that resolve posteriors this precise, or a share of them."""
     r = len(precisions)
-    counts = (1 + 2 * RADIUS[r] * math.sqrt(p) / _SPACING_IN_SDS[r] for p in precisions.tolist())
-    return tuple(_rounded(min(max(count, 15), _MOST_NODES[r]) * share, r) for count in counts)
+    counts = (1 + 2 * RADIUS[r] * math.sqrt(p) / SPACING_IN_SDS[r] for p in precisions.tolist())
+    return tuple(_rounded(min(max(count, 15), MOST_NODES[r]) * share, r) for count in counts)
 
 
 def finer(one: Grid | None, other: Grid | None) -> Grid | None:

@@ -22,7 +22,7 @@ from lvmodels.likelihood.integrator import Integral, Integrator
 from lvmodels.likelihood.mixture import Design
 from lvmodels.spec.matrices import Matrices
 
-_BEYOND_OUTLIERS = 2.0  # SDs of grid past the furthest numeric answer
+BEYOND_OUTLIERS = 2.0  # SDs of grid past the furthest numeric answer
 
 
 @dataclass
@@ -102,10 +102,10 @@ class Propagation(Integrator):
     def integrate(self, design: Design, logp: Floats, form: Form, grid: Grid) -> SiteIntegral:
         variances, directions = np.linalg.eigh(form.correlations)
         kept = np.abs(variances) > 1e-11
-        prior = np.ascontiguousarray(directions[:, kept]), variances[kept]
-        return SiteIntegral(
-            *sweeps.propagate(*design, self.column_sites, logp, grid.nodes[0], *prior)
-        )
+        n, rank = len(design.rows), np.count_nonzero(kept)
+        sites = self.column_sites, logp, grid.nodes[0], np.ascontiguousarray(directions[:, kept])
+        prior = np.zeros((n, rank)), np.diag(variances[kept])[None], np.zeros(n, np.int64)
+        return SiteIntegral(*sweeps.propagate(*design, *sites, *prior, sweeps.TOLERANCE))
 
     def factor_posterior(
         self, m: Matrices, grid: Grid, integral: Integral
@@ -169,5 +169,5 @@ class Propagation(Integrator):
         numeric = ~self.items.ordinal
         zero, one = form.cuts[numeric, :2].T
         places = (zero + (one - zero) * self._extremes) / form.slopes[numeric, 0]
-        furthest = np.nan_to_num(np.abs(places)).max() + _BEYOND_OUTLIERS
+        furthest = np.nan_to_num(np.abs(places)).max() + BEYOND_OUTLIERS
         return min(max(1.0, math.ceil(2 * furthest / RADIUS[1]) / 2), 16.0)

@@ -1,6 +1,6 @@
 """The loops of expectation propagation. Like `mixture`, they know nothing of items or parameters.
 
-Sites are standard normal variables z = directions @ x, for independent x with given variances. Each
+Sites are normal variables z = directions @ x, for x with a given normal prior. Each
 has a log-likelihood on one row of nodes, which a normal term `pull z - precision z^2 / 2` stands in
 for. A sweep makes each term give its site the mean and variance that the true likelihood would.
 
@@ -15,7 +15,8 @@ from lvmodels.arrays import Floats, Ints, kernel
 from lvmodels.likelihood.mixture import fast_exp
 
 _LANES = 56  # not a power of two, whose strides would collide in the cache
-_TOLERANCE = 1e-5  # of a sweep's largest change, in posterior SDs
+NODES_A_PASS = 4  # nodes come in multiples of this
+TOLERANCE = 1e-5  # of a sweep's largest change, in posterior SDs
 _MOST_DRIFT = 30.0  # of a log density from its anchor, whose smallest values are exp(-48)
 _UNDAMPED_SWEEPS, _MOST_SWEEPS = 12, 60
 
@@ -23,10 +24,12 @@ _UNDAMPED_SWEEPS, _MOST_SWEEPS = 12, 60
 @kernel
 def propagate(
     rows: Ints, amounts: Floats, sites: Ints, table: Floats, nodes: Floats, directions: Floats,
-    variances: Floats,
+    means: Floats, covs: Floats, classes: Ints, tolerance: float,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:  # fmt: skip
     """People's log-likelihoods and posterior shares, the gradients of the log-likelihoods in the
     sites' means and in their covariances, and the sites' posterior covariances.
+
+    Each person's prior of x has their row of `means`, and the covariances of their class.
     """
     n, (n_sites, rank), n_nodes = len(rows), directions.shape, len(nodes)
     loglik, shares = np.zeros(n), np.empty((n_sites, n, n_nodes))
@@ -43,11 +46,12 @@ def propagate(
     for first in range(0, n, _LANES):
         count = min(_LANES, n - first)
         _sum_rows(rows, amounts, sites, table, first, count, joint)
-        mean.fill(0.0)
-        cov.fill(0.0)
-        for a in range(rank):
-            for i in range(_LANES):
-                cov[a, a, i] = variances[a]
+        for i in range(_LANES):
+            at = first + min(i, count - 1)
+            for a in range(rank):
+                mean[a, i] = means[at, a]
+                for b in range(rank):
+                    cov[a, b, i] = covs[classes[at], a, b]
         pull.fill(0.0)
         precision.fill(0.0)
         narrowing.fill(1.0)
@@ -75,9 +79,9 @@ def propagate(
             unsettled = 0.0
             for i in range(_LANES):
                 damped = 1.0 if sweep < _UNDAMPED_SWEEPS else 0.5
-                step[i] = damped if change[i] > _TOLERANCE**2 else 0.0
+                step[i] = damped if change[i] > tolerance**2 else 0.0
                 unsettled += step[i]
-            if not unsettled:
+            if not unsettled or n_sites == 1:  # a single site is exact at once
                 break
         for s in range(n_sites):
             _project(directions[s], mean, cov, lever, marginal)
@@ -91,6 +95,9 @@ def propagate(
                 loglik[first + i] += anchors[s, 2, i] + math.log(total * width)
                 loglik[first + i] += 0.5 * m * (pull[s, i] - m / v)
                 by_mean[first + i, s] = pull[s, i] - precision[s, i] * m
+                for a in range(rank):
+                    prior_mean = directions[s, a] * means[first + i, a]
+                    loglik[first + i] += 0.5 * by_mean[first + i, s] * prior_mean
                 for q in range(n_nodes):
                     shares[s, first + i, q] = tilted[q, i] / total
             for t in range(s + 1):
@@ -133,7 +140,7 @@ def _project(direction: Floats, mean: Floats, cov: Floats, lever: Floats, margin
     for a in range(len(direction)):
         for b in range(len(direction)):
             weight = direction[b]
-            for i in range(_LANES):
+            for i in range(_LANES if weight else 0):
                 lever[a, i] += cov[a, b, i] * weight
         weight = direction[a]
         for i in range(_LANES):
@@ -151,7 +158,7 @@ def _anchor(
     It is `anchored`, times the exponential of `drift`'s coefficients of z and z^2. Only a large
     drift renews `anchored`, and `anchor`: its own two coefficients, and the log of its peak.
     """
-    reach, furthest = nodes[-1], 0.0
+    reach, furthest = max(nodes[-1], -nodes[0]), 0.0
     for i in range(_LANES):
         drift[0, i] = marginal[0, i] / marginal[1, i] - pull[i] - anchor[0, i]
         drift[1, i] = 0.5 * (precision[i] - 1 / marginal[1, i]) - anchor[1, i]
@@ -185,10 +192,10 @@ def _tilt(anchored: Floats, nodes: Floats, drift: Floats, tilted: Floats, moment
         factors[0, i] = fast_exp(start * (linear + start * square))
         factors[1, i] = fast_exp(spacing * (linear + (2 * start + spacing) * square))
         factors[2, i] = fast_exp(2 * spacing**2 * square)
-    for q in range(0, len(nodes), 4):  # four nodes a pass, as the passes cost more than the sums
+    for q in range(0, len(nodes), NODES_A_PASS):  # as the passes cost more than the sums
         for i in range(_LANES):
             factor, ratio, total, first, second = factors[0, i], factors[1, i], 0.0, 0.0, 0.0
-            for k in range(4):
+            for k in range(NODES_A_PASS):
                 z, density = nodes[q + k], anchored[q + k, i] * factor
                 tilted[q + k, i], factor, ratio = density, factor * ratio, ratio * factors[2, i]
                 total, first, second = (

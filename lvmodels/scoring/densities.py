@@ -99,7 +99,7 @@ class _Window:
         variance = density @ self.nodes**2 - mean**2
         between = self.squared_mean / self.n_draws - mean**2
         sds = np.sqrt(np.maximum([variance, between], 0))
-        return np.array([mean, *sds, *_quantiles(density, self.nodes, shares)])
+        return np.array([mean, *sds, *quantiles(density, self.nodes, shares)])
 
     def is_cramped(self) -> Mask:
         return self.density[:, 0] + self.density[:, -1] > _MOST_AT_EDGES * self.n_draws
@@ -139,8 +139,11 @@ def _shared_nodes(items: Items, draws: Sequence[Draw], reach: float) -> Floats:
     return np.linspace(low, high, math.ceil(needed / mixture.NODE_BLOCK) * mixture.NODE_BLOCK)
 
 
-def _quantiles(density: Floats, nodes: Floats, shares: Floats) -> Floats:
-    """The nodes can be an SD apart, so the log density, nearly a parabola, is interpolated."""
+def quantiles(density: Floats, nodes: Floats, shares: Floats) -> Floats:
+    """Quantiles x people, of people x nodes densities.
+
+    The nodes can be an SD apart, so the log density, nearly a parabola, is interpolated.
+    """
     fine = np.exp(np.log(density + 1e-300) @ _refiner(len(nodes)))
     edges, width = np.linspace(nodes[0], nodes[-1], fine.shape[1] + 1, retstep=True)
     below, people, ends = fine.cumsum(axis=1), np.arange(len(fine)), []

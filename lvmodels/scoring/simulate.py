@@ -36,18 +36,24 @@ def simulate_values(
     items: Items, matrices: Matrices, factors: Floats, rng: np.random.Generator
 ) -> Floats:
     """People x items answers, with categories counted from 0, for people x factors traits."""
-    shape = len(factors), len(items.names)
+    return answers_given(items, matrices, factors @ matrices.loadings.T, rng)
+
+
+def answers_given(
+    items: Items, matrices: Matrices, explained: Floats, rng: np.random.Generator
+) -> Floats:
+    """The same, for what the factors explain of each person's response to each item."""
+    shape = explained.shape
     residuals = _normal(np.zeros(shape[1]), matrices.residual_cov, shape[0], rng)
     if (is_logistic := items.link_sd > 1).any():
         logistic = rng.logistic(size=shape) * np.sqrt(matrices.residual_var)
         residuals = np.where(is_logistic, logistic, residuals)
-    values = matrices.intercepts + factors @ matrices.loadings.T + residuals
+    values = matrices.intercepts + explained + residuals
     for j in np.flatnonzero(items.ordinal & items.cumulative).tolist():
         values[:, j] = np.searchsorted(matrices.thresholds[j, items.has_cut[j]], values[:, j])
     for j in np.flatnonzero(~items.cumulative).tolist():  # no latent response is cut
-        explained = factors @ matrices.loadings[j]
-        below = category_chances(items, matrices, j, explained)[:-1].cumsum(axis=0)
-        values[:, j] = (rng.random(len(factors)) > below).sum(axis=0)
+        below = category_chances(items, matrices, j, explained[:, j])[:-1].cumsum(axis=0)
+        values[:, j] = (rng.random(len(values)) > below).sum(axis=0)
     return values
 
 

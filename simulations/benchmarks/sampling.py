@@ -1,90 +1,91 @@
 """Effective draws per second, against the PyMC model that one would write by hand.
 
-That model has one latent value per person, the same priors and nutpie's default settings. Time is
-CPU time of tuning and sampling; compilation is reported apart.
+That model samples a latent value per person and factor, under the same priors. Each model is run
+with both of nutpie's mass matrices. Time is CPU time of tuning and sampling; compilation is apart.
 """
 
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 
 import lvmodels as lv
-from lvmodels.bayes import convergence, free
-from lvmodels.bayes.build import build_problem
-from lvmodels.bayes.priors import free_vector
-from lvmodels.bayes.samplers import require_nutpie
-from lvmodels.problem import Problem
+from lvmodels.bayes.samplers import LOW_RANK, require_nutpie
+from simulations.benchmarks.hand_written import add_hand_written
 from simulations.studies.eap import Questionnaire
 
+nutpie = require_nutpie("The sampling benchmark")
 
-def cases(seed: int) -> dict[str, tuple[lv.Model, pd.DataFrame]]:
-    """The second paper's five groups at their most different, and the bfi's agreeableness."""
+
+class Case(NamedTuple):
+    """A model, its data, and any predictors of the trait's mean."""
+
+    model: lv.Model
+    data: pd.DataFrame
+    predictors: np.ndarray | None = None
+
+
+def cases(seed: int) -> dict[str, Case]:
+    """The second paper's five groups at their most different, and three models of the bfi."""
     sample = Questionnaire().draw(np.random.default_rng(seed), means="large", sds="large")
+    bfi, scales = lv.datasets.bfi(), lv.datasets.BFI_SCALES
+    age = (bfi["age"] - bfi["age"].mean()) / bfi["age"].std()
+    five = "\n".join(f"{factor} =~ {' + '.join(items)}" for factor, items in scales.items())
     return {
-        "five-group 2PL": (lv.twopl(sample.items, group="group"), sample.data),
-        "bfi graded": (lv.grm(lv.datasets.BFI_SCALES["agree"]), lv.datasets.bfi()),
+        "five-group 2PL": Case(lv.twopl(sample.items, group="group"), sample.data),
+        "bfi graded": Case(lv.grm(scales["agree"]), bfi),
+        "bfi regression": Case(
+            lv.grm(scales["agree"]), bfi, np.column_stack([age, bfi["gender"] == "female"])
+        ),
+        "bfi five factors": Case(lv.Model(five, ordered=True, link="logit", std_lv=True), bfi),
     }
 
 
-def compare(seed: int, draws: int = 500, chains: int = 2) -> pd.DataFrame:
-    """A row per data set and model; `speedup` is in the smallest bulk ESS per second."""
-    rows = {}
-    options = {"seed": seed, "draws": draws, "chains": chains}
-    for name, (model, data) in cases(seed).items():
-        problem = model.prepare(data)
-        usual = measure(problem, hand_written, adaptation="diag", **options)
-        ours = measure(problem, lambda p: build_problem(p)[0], adaptation="low_rank", **options)
-        for label, row in (("hand-written", usual), ("lvmodels", ours)):
-            rows[name, label] = row | {"speedup": row["ess_per_second"] / usual["ess_per_second"]}
-    return pd.DataFrame.from_dict(rows, "index").rename_axis(["data", "model"])
+def compare(seed: int, draws: int = 1000, chains: int = 1) -> pd.DataFrame:
+    """A row per run. `speedup` is in the smallest bulk ESS per second, over the best by hand."""
+    rows = {
+        (name, label, adaptation): row
+        for name, case in cases(seed).items()
+        for label, add in (("hand-written", add_hand_written), ("lvmodels", lv.Model.to_pymc))
+        for adaptation, row in measure(case, add, seed=seed, draws=draws, chains=chains)
+    }
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis(["data", "model", "adaptation"])
+    by_hand = table["ess_per_second"].xs("hand-written", level="model").groupby("data").max()
+    return table.assign(speedup=table["ess_per_second"].div(by_hand, level="data"))
 
 
 def measure(
-    problem: Problem, build: Callable[[Problem], pm.Model], **options: Any
-) -> dict[str, float]:
-    """Sample one model, and judge it by its slowest item or group parameter."""
-    nutpie = require_nutpie("This benchmark")
+    case: Case, add: Callable[..., Any], **options: Any
+) -> Iterator[tuple[str, dict[str, float]]]:
+    """Sample under each mass matrix, and judge by the slowest parameter that is no person's."""
+    import arviz as az
+
     began = time.process_time()
-    compiled = nutpie.compile_pymc_model(
-        build(problem), var_names=list(free.places(problem.layout))
-    )
-    ready = time.process_time()
-    idata = nutpie.sample(compiled, tune=400, cores=1, progress_bar=False, **options)
-    seconds = time.process_time() - ready
-    table = convergence.table(free.free_draws(problem.layout, idata), problem.names)
-    return {
-        "people": len(problem.rows),
-        "compile_seconds": ready - began,
-        "seconds": seconds,
-        "r_hat": table["r_hat"].max(),
-        "ess": table["ess_bulk"].min(),
-        "ess_per_second": table["ess_bulk"].min() / seconds,
-    }
-
-
-def hand_written(problem: Problem) -> pm.Model:
-    """A one-factor logit model with invariant items that have equally many categories."""
-    sample, n_items = problem.sample, len(problem.layout.items.names)
-    person, item = np.nonzero(sample.observed)
-    answers = sample.values[person, item].astype(int)
-    with pm.Model() as model:
-        free_vector(problem, problem.solve().point.theta, {})
-        mean, sd = 0.0, 1.0
-        if sample.n_groups > 1:
-            mean = pt.concatenate([[0.0], model["factor_means"]])[sample.group]
-            sd = pt.concatenate([[1.0], model["factor_sd"]])[sample.group]
-        trait = mean + sd * pm.Normal("z", shape=len(sample))  # mixes faster than if centred
-        loadings, thresholds = model["loadings"], model["thresholds"]
-        if answers.max() == 1:
-            logits = trait[:, None] * loadings - thresholds
-            pm.Bernoulli("y", logit_p=logits, observed=sample.values.astype(int))
-        else:
-            cuts = thresholds.reshape((n_items, -1))[item]
-            eta = loadings[item] * trait[person]
-            pm.OrderedLogistic("y", eta, cuts, observed=answers, compute_p=False)
-    return model
+    with pm.Model() as pymc_model:
+        x = case.predictors
+        trait_mean = None if x is None else x @ pm.Normal("slopes", shape=x.shape[1])
+        add(case.model, case.data, trait_mean=trait_mean)
+    judged = ("loadings", "thresholds", "factor_means", "variances", "covariances", "slopes")
+    names = [name for name in judged if name in pymc_model.named_vars]
+    compiled = nutpie.compile_pymc_model(pymc_model, var_names=names)
+    compile_seconds = time.process_time() - began
+    for settings in ({"adaptation": "diag"}, LOW_RANK):
+        began = time.process_time()
+        idata = nutpie.sample(
+            compiled, tune=400, cores=1, progress_bar=False, **settings, **options
+        )
+        seconds = time.process_time() - began
+        ess = min(float(part.min()) for part in az.ess(idata, var_names=names).data_vars.values())
+        yield (
+            settings["adaptation"],
+            {
+                "compile_seconds": compile_seconds,
+                "seconds": seconds,
+                "divergences": int(idata["sample_stats"]["diverging"].sum()),
+                "ess": ess,
+                "ess_per_second": ess / seconds,
+            },
+        )

@@ -34,7 +34,8 @@ def _survey(rng: np.random.Generator) -> pd.DataFrame:
 @cache
 def _sampler() -> Resampler:
     """Compiled once per process."""
-    return Resampler(lv.twopl(_ITEMS), _survey(np.random.default_rng(0)), nodes=48)
+    model, template = lv.twopl(_ITEMS), _survey(np.random.default_rng(0))
+    return Resampler(model, template, model.to_pymc(template))
 
 
 def _effects(sample: tuple[pd.DataFrame, np.random.Generator]) -> pd.DataFrame:

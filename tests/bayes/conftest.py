@@ -29,7 +29,7 @@ def laplace():
         noise = rng.multivariate_normal(0 * fit.theta, fit.covariance, (2, draws // 2))
         theta = fit.theta + spread * (noise - noise.mean(axis=(0, 1)))
         variables = {
-            name: (("chain", "draw", free.DIMS[name]), theta[..., at])
+            name: (("chain", "draw", free.dimension(name)), theta[..., at])
             for name, at in free.places(fit.problem.layout).items()
         }
         idata = xr.DataTree.from_dict({"posterior": xr.Dataset(variables)})

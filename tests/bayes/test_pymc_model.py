@@ -31,6 +31,9 @@ MODELS = {
     "two factors": lv.Model(TWO, ordered=True),
     "groups": lv.Model(ONE, ordered=True, group="gender", group_partial=["A1 | t1"]),
     "numeric groups": lv.Model(TWO, group="gender"),
+    "families": lv.Model(
+        "f =~ N5 + b1 + b2 + A2", family={"N5": "gpcm", "b1": "threepl", "b2": "twopl", "A2": "grm"}
+    ),
 }
 
 
@@ -78,12 +81,48 @@ def test_contributions_equal_autodiff_of_the_casewise_log_probability(name, surv
     autodiff = by_value @ np.linalg.inv(jacobian(theta, np.eye(len(at))))
 
     estimator = fit.solution.estimator
-    for own in estimator.patterns.values() if on_grid else ():
-        own.grid = grid(counts)
+    for patterns in estimator.patterns.values() if on_grid else ():
+        patterns.grid = grid(counts)
     moved = replace(fit, theta=at)
     moved.solution = replace(fit.solution, point=estimator.at(fit.problem.layout, at))
-    np.testing.assert_allclose(moved.contributions()[:40], autodiff, rtol=0, atol=1e-8)
+    np.testing.assert_allclose(moved.solution.point.contributions()[:40], autodiff, atol=1e-8)
     assert loglik.sum() == pytest.approx(moved.solution.point.value, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MODELS["two factors"],
+        lv.Model(FOUR + " + A5", ordered=True),
+        lv.Model(ONE + "; A2 ~~ A1", ordered=["A1", "A2", "A3"], group="gender"),
+    ],
+)
+def test_any_model_has_its_factors_integrated_out_with_the_right_gradient(model, bfi):
+    data, layout = bfi[:300], model.prepare(bfi[:300]).layout
+    pymc_model = model.to_pymc(data)
+    inputs, point = pymc_model.value_vars, somewhere(pymc_model)
+    (logp,) = pymc_model.logp(pymc_model["answers"], sum=False)
+    outputs = [free_vector(pymc_model, layout), logp, *pt.grad(logp.sum(), inputs)]
+    function = pytensor.function(inputs, outputs)
+    theta, loglik, *gradient = function(*point)
+    fit = lv.Fit(model, model.prepare(data), theta, np.ones(layout.n_groups), True, [])
+    np.testing.assert_allclose(loglik, fit.loglik(data), atol=0.002)
+    rng = np.random.default_rng(1)
+    steps = [rng.normal(0, 1e-5, part.shape) for part in point]
+    up, down = (
+        function(*map(move, point, steps, strict=True))[1].sum() for move in (np.add, np.subtract)
+    )
+    assert (up - down) / 2 == pytest.approx(
+        sum(map(np.vdot, gradient, steps, strict=True)), rel=1e-3
+    )
+
+
+def test_the_nodes_follow_items_far_steeper_than_the_estimates(survey):
+    model, data, priors = MODELS["2PL"], survey[:100], {"loadings": (12, 1)}
+    chosen, fine = (model.to_pymc(data, priors=priors, nodes=n) for n in (None, 1024))
+    point = chosen.initial_point()
+    logps = [m.compile_logp(m["answers"], sum=False)(point)[0] for m in (chosen, fine)]
+    np.testing.assert_allclose(*logps, atol=1e-4)
 
 
 def test_sampled_factors_average_to_the_marginal_likelihood(survey):
@@ -104,6 +143,7 @@ def test_sampled_factors_average_to_the_marginal_likelihood(survey):
         lv.Model(ONE, ordered=["A2", "A5"], link="logit", group="gender"),
         lv.Model(ONE + "; A2 ~~ A1", ordered=True),
         MODELS["numeric groups"],
+        MODELS["families"],
     ],
 )
 def test_predicted_answers_have_the_moments_of_the_simulator(model, survey):
@@ -117,7 +157,7 @@ def test_predicted_answers_have_the_moments_of_the_simulator(model, survey):
     ]
     theta = free_vector(pymc_model, problem.layout).eval(start, on_unused_input="ignore")
     fixed = pm.do(pymc_model, dict(zip(parameters, values, strict=True)))
-    drawn = pm.draw(fixed.observed_RVs[0], random_seed=1)
+    drawn = pm.draw(fixed.observed_RVs[0], random_seed=1).reshape(len(data), -1)
     sizes = np.bincount(problem.sample.group).astype(float)
     simulated = lv.Fit(model, problem, theta, sizes, True, []).simulate(50_000, seed=1)
     expected = problem.codebook.values(simulated)
@@ -126,7 +166,7 @@ def test_predicted_answers_have_the_moments_of_the_simulator(model, survey):
     np.testing.assert_allclose(np.corrcoef(drawn.T), np.corrcoef(expected.T), atol=0.04)
 
 
-def test_prior_draws_have_ordered_thresholds_and_keep_the_missing_cells(bfi):
+def test_prior_draws_have_ordered_thresholds_and_only_the_answers_given(bfi):
     model = lv.Model(
         ONE + "; f ~ 1; A2 | 0*t2", ordered=True, group="gender", group_partial=["A1 | t1"]
     )
@@ -136,14 +176,13 @@ def test_prior_draws_have_ordered_thresholds_and_keep_the_missing_cells(bfi):
     for theta in free.free_draws(layout, prior)[0]:
         assert all((np.diff(m.thresholds) > 0).all() for m in layout.all_matrices(theta))
     answers = prior["prior_predictive"]["answers"]
-    assert answers.dims == ("chain", "draw", "person", "item")
-    assert ((answers == -1) == bfi[list(model.items)].isna().to_numpy()).all()
+    assert answers.dims == ("chain", "draw", "answer") and answers.dtype == int
+    assert answers.min() == 0 and answers.sizes["answer"] == bfi[list(model.items)].count().sum()
 
 
-def test_four_factors_are_sampled_and_every_prior_draw_of_their_correlations_is_possible(survey):
+def test_every_prior_draw_of_four_factors_correlations_is_possible(survey):
     model = lv.Model(FOUR, ordered=True)
     pymc_model, layout = model.to_pymc(survey), model.prepare(survey).layout
-    assert pymc_model["latent"].eval().shape == (500, 4)
     assert np.isfinite(pymc_model.compile_logp()(pymc_model.initial_point()))
     prior = pm.sample_prior_predictive(50, pymc_model, list(free.places(layout)), random_seed=1)
     prior["posterior"] = prior["prior"]
@@ -199,6 +238,52 @@ def test_priors_can_be_replaced_and_can_have_their_own_priors(survey):
 
 
 @pytest.mark.parametrize(
+    ("model", "priors"),
+    [
+        (MODELS["families"], {"logit_guess": (-2, 0.5), "thresholds": (0, 3), "f =~ b2": (1, 0.2)}),
+        (MODELS["groups"], {"item_locations": (0, 1), "factor_means": (1, 1), "a": (1, 2)}),
+        (
+            lv.Model(FOUR + "; A2 ~~ A3"),
+            {"residuals": (1, 1), "lv.variances": (1, 2), "lv.covariances": (0.1, 0.3)},
+        ),
+    ],
+)
+def test_a_prior_means_the_same_in_fit_and_in_sample(model, priors, survey):
+    """Two priors' posteriors, as densities of the free parameters, differ as their penalties do."""
+    wider = {name: (mean + 0.3, 2 * sd) for name, (mean, sd) in priors.items()}
+    gaps = []
+    for chosen in (priors, wider):
+        pymc_model, problem = (
+            model.to_pymc(survey, priors=chosen),
+            model.prepare(survey, priors=chosen),
+        )
+        if not gaps:
+            point = somewhere(pymc_model)
+        outputs = [free_vector(pymc_model, problem.layout), pymc_model.logp()]
+        theta, logp = pytensor.function(pymc_model.value_vars, outputs)(*point)
+        mean, precision = (part[problem.penalty.precision > 0] for part in problem.penalty)
+        named = theta[problem.penalty.precision > 0]
+        gaps.append(logp - stats.norm(mean, precision**-0.5).logpdf(named).sum())
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-6)
+
+
+def test_priors_on_derived_parameters_carry_their_jacobian(survey):
+    model = lv.Model("a =~ 1*A2 + 1*A3; c =~ 1*C1 + 1*C2; e =~ 1*E3 + 1*E4; n =~ 1*N1 + 1*N2")
+    priors = dict.fromkeys(["intercepts", "residuals", "lv.variances", "lv.covariances"], (0.5, 2))
+    pymc_model, layout = model.to_pymc(survey, priors=priors), model.prepare(survey).layout
+    inputs, theta = pymc_model.value_vars, free_vector(pymc_model, layout)
+    prior, weights = pymc_model.logp([*pymc_model.free_RVs, *pymc_model.potentials]), pt.dvector()
+    outputs = [theta, prior, pt.concatenate(pt.grad(weights @ theta, inputs))]
+    function, point = pytensor.function([weights, *inputs], outputs), somewhere(pymc_model)
+    (at, *_), (logp, *_), jacobian = zip(
+        *(function(w, *point) for w in np.eye(layout.n_free)), strict=True
+    )
+    assert logp - np.linalg.slogdet(jacobian)[1] == pytest.approx(
+        stats.norm(0.5, 2).logpdf(at).sum()
+    )
+
+
+@pytest.mark.parametrize(
     ("model", "options", "message"),
     [
         (MODELS["2PL"], {"weights": "age"}, "weights='age'"),
@@ -210,8 +295,7 @@ def test_priors_can_be_replaced_and_can_have_their_own_priors(survey):
         (MODELS["2PL"], {"nodes": 2}, "nodes must be"),
         (MODELS["numeric"], {"nodes": 21}, "only where"),
         (MODELS["mixed"], {"priors": {"factor_sd": pm.Normal.dist()}}, "positive numbers"),
-        (lv.Model(FOUR, ordered=True), {"integrate": True}, "more than three"),
-        (lv.Model(ONE + "; A2 ~~ A1", ordered=True, link="logit"), {}, "probit"),
+        (MODELS["2PL"], {"priors": {"residuals": (1, 1)}}, "no free parameter"),
         (lv.Model(ONE + "; A1 ~~ a*A1"), {}, "different kinds"),
     ],
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from pymc.testing import mock_sample
+from scipy.stats import kstest
 
 import lvmodels as lv
 from lvmodels.bayes import convergence, sampling
@@ -25,19 +26,19 @@ def post(data):
 
 @pytest.fixture
 def mocked(monkeypatch, uncompiled):
-    def from_the_prior(model, draws, chains, var_names, **_):
-        return mock_sample(draws, model=model, chains=chains, random_seed=1, var_names=var_names)
+    def from_the_prior(space, var_names, draws, chains, **_):
+        return mock_sample(draws, model=space.model, chains=chains, var_names=var_names)
 
-    monkeypatch.setattr(pm, "sample", from_the_prior)
+    monkeypatch.setattr(sampling, "run_nuts", from_the_prior)
 
 
 def test_the_posterior_converges_on_the_estimates_and_their_errors(post, data):
     fit = MODEL.fit(data)
     assert post.converged and "converged" in repr(post)
     free = fit.parameters["free"]
-    found, expected = post.parameters[free], fit.parameters[free]
-    assert (np.abs(found["est"] - expected["est"]) < 0.6 * expected["se"]).all()
-    np.testing.assert_allclose(found["sd"], expected["se"], rtol=0.2)
+    sampled, expected = post.parameters[free], fit.parameters[free]
+    assert (np.abs(sampled["est"] - expected["est"]) < 0.6 * expected["se"]).all()
+    np.testing.assert_allclose(sampled["sd"], expected["se"], rtol=0.2)
     assert fit.scores()["theta"].corr(post.scores()["score"].to_pandas()["theta"]) > 0.999
 
 
@@ -70,17 +71,29 @@ def test_sampled_factors_are_not_kept_and_have_no_loo(mocked, data):
 
 
 @pytest.mark.filterwarnings("ignore::lvmodels.errors.FitWarning")
-def test_draws_too_steep_for_the_grid_are_sampled_again(mocked, monkeypatch, data):
-    grids, build = [], sampling.build_problem
+def test_other_data_and_priors_are_sampled_without_compiling(post, bfi, monkeypatch):
+    nutpie = pytest.importorskip("nutpie")
+    monkeypatch.delattr(nutpie, "compile_pymc_model")
+    other, priors = bfi[1000:1700], {"loadings": (0, 0.1)}  # O4 is now keyed the other way
+    refit = MODEL.sample(other, seed=1, chains=1, draws=200, tune=200, priors=priors)
+    mode = MODEL.fit(other, priors=priors).parameters.query("op == '=~'")
+    np.testing.assert_allclose(refit.parameters["est"][mode.index], mode["est"], atol=0.02)
+    assert refit.idata["log_likelihood"].indexes["person"].equals(other.index)
 
-    def recording(*arguments):
-        built = build(*arguments)
-        grids.append(built[1])
-        return built
 
-    monkeypatch.setattr(sampling, "build_problem", recording)
-    MODEL.sample(data, draws=5, chains=2, priors={"loadings": (5, 0.1)}, log_likelihood=False)
-    assert len(grids) == 2 and grids[1][0] > 2 * grids[0][0]
+@pytest.mark.filterwarnings("ignore:Variables .* look discrete")
+def test_arviz_checks_the_answers_given_and_no_others(post, data):
+    given = data[list(MODEL.items)]
+    assert given.isna().any(axis=None)
+    tree = post.predictive(draws=200, seed=1)
+    for item, answers in given.items():
+        assert tree["observed_data"][item].to_numpy().tolist() == answers.dropna().tolist()
+    pit = az.loo_pit(tree)
+    assert all(kstest(pit[item], "uniform").pvalue > 0.001 for item in MODEL.items)
+    for plot in (az.plot_ppc_rootogram, az.plot_ppc_pit, az.plot_ppc_tstat, az.plot_loo_pit):
+        plot(tree, var_names="A2", backend="none")
+    az.plot_ppc_dist(tree, var_names="A2", kind="ecdf", num_samples=5, backend="none")
+    assert az.compare({"one": post.idata, "same": post.idata})["elpd_diff"].max() == 0
 
 
 def test_pymc_predicts_and_evaluates_an_extended_model_directly(post, data, uncompiled):
@@ -89,11 +102,13 @@ def test_pymc_predicts_and_evaluates_an_extended_model_directly(post, data, unco
     with MODEL.to_pymc(data) as pymc_model:
         pm.Deterministic("steepest", pymc_model["loadings"].max())
         predicted = pm.sample_posterior_predictive(few, progressbar=False, random_seed=1)
-        found = pm.compute_log_likelihood(few, extend_inferencedata=False, progressbar=False)
-    np.testing.assert_allclose(found["answers"], expected)
+        sampled = pm.compute_log_likelihood(few, extend_inferencedata=False, progressbar=False)
+    np.testing.assert_allclose(sampled["answers"], expected, atol=1e-6)
     answers = predicted["posterior_predictive"]["answers"]
     observed = post.idata["observed_data"]["answers"]
-    np.testing.assert_allclose(
-        answers.mean(["chain", "draw", "person"]), observed.mean("person"), atol=0.12
-    )
+    item = post.idata["constant_data"]["answer_item"]
+    by_item = [part.groupby(item).mean(...) for part in (answers, observed)]
+    np.testing.assert_allclose(*by_item, atol=0.12)
+    assert answers.min() == observed.min() == 0
+    az.plot_ppc_rootogram(predicted, backend="none")
     assert np.array_equal(lv.Posterior.from_idata(MODEL, data, post.idata).theta, post.theta)

@@ -32,7 +32,8 @@ def load(path: str | Path) -> Fit | Moderated | Posterior:
             single = read_fit(archive)
             return Moderated(single, read_moderation(archive, single))
         if archive.kind == "posterior":
+            from lvmodels.bayes.posterior import Posterior
             from lvmodels.io.saving.posteriors import read_posterior
 
-            return read_posterior(archive)
+            return Posterior(*read_posterior(archive))
         raise DataError(f"It holds a {archive.kind}. Use LVForest.load, from the package forest.")

@@ -1,43 +1,61 @@
 """A posterior: its draws, and as much of its `idata` as says nothing of any one person."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import xarray as xr
 
-from lvmodels.bayes.free import DIMS
-from lvmodels.bayes.posterior import Posterior
+from lvmodels.arrays import Floats
+from lvmodels.bayes import free
+from lvmodels.bayes.draws import Draws
+from lvmodels.errors import ModelError
 from lvmodels.io.saving.archive import Archive, Record, writing
 from lvmodels.io.saving.problems import read_problem, write_problem, write_used_rows
 from lvmodels.io.saving.values import decode_labels, encode_labels
 
+if TYPE_CHECKING:
+    from lvmodels.model import Model
 
-def save_posterior(post: Posterior, path: str | Path, include_data: bool = False) -> None:
+
+def save_posterior(
+    model: Model, draws: Draws, group_sizes: Floats, path: str | Path, include_data: bool
+) -> None:
     """See `Posterior.save`."""
-    groups = {name: node.to_dataset() for name, node in post.idata.children.items()}
+    groups = {name: node.to_dataset() for name, node in draws.idata.children.items()}
     if not include_data:
+        if draws.effects.is_personal:
+            raise ModelError(
+                "These draws hold parameters for each person, without which they would give other "
+                "scores. Save them with include_data=True."
+            )
         kept = [name for name in ("posterior", "sample_stats") if name in groups]
-        groups = {name: _impersonal(groups[name]) for name in kept}
+        groups = {name: _impersonal(groups[name], draws) for name in kept}
     with writing(path, "posterior") as archive:
-        write_problem(archive, post.model, post.problem, post.group_sizes)
-        archive["draws.npy"] = post.theta
+        write_problem(archive, model, draws.problem, group_sizes)
+        archive["draws.npy"] = draws.theta
         archive["idata.json"] = {
             name: _write_group(archive, name, group) for name, group in groups.items()
         }
+        if draws.scope:
+            archive["scope.json"] = draws.scope
         if include_data:
-            write_used_rows(archive, post.problem)
+            write_used_rows(archive, draws.problem)
 
 
-def read_posterior(archive: Archive) -> Posterior:
-    """The inverse of `save_posterior`."""
+def read_posterior(archive: Archive) -> tuple[Any, ...]:
+    """The inverse of `save_posterior`: the fields of a `Posterior`."""
     model, problem, sizes = read_problem(archive)
     groups = {name: _read_group(archive, saved) for name, saved in archive["idata.json"].items()}
-    return Posterior(model, problem, archive["draws.npy"], sizes, xr.DataTree.from_dict(groups))
+    scope = archive["scope.json"] if "scope.json" in archive else ""  # noqa: SIM401
+    return model, problem, archive["draws.npy"], sizes, xr.DataTree.from_dict(groups), scope
 
 
-def _impersonal(group: xr.Dataset) -> xr.Dataset:
+def _impersonal(group: xr.Dataset, draws: Draws) -> xr.Dataset:
     """Any dimension that we did not name ourselves might run over people."""
-    return group.drop_dims(set(group.dims) - {"chain", "draw", *DIMS.values()})
+    ours = [*map(free.dimension, free.variable_names(draws.problem.layout)), "item", "item_group"]
+    kept = {"chain", "draw", *(free.scoped(draws.scope, name) for name in ours)}
+    return group.drop_dims(set(group.dims) - kept)
 
 
 def _write_group(archive: Archive, name: str, group: xr.Dataset) -> Record:
@@ -52,7 +70,7 @@ def _write_group(archive: Archive, name: str, group: xr.Dataset) -> Record:
 
 
 def _read_group(archive: Archive, saved: Record) -> xr.Dataset:
-    variables = {n: (own["dims"], archive[own["member"]]) for n, own in saved["variables"].items()}
+    variables = {n: (v["dims"], archive[v["member"]]) for n, v in saved["variables"].items()}
     coords = {
         dim: pd.Index(decode_labels(labels), tupleize_cols=False)
         for dim, labels in saved["coords"].items()

@@ -3,11 +3,10 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 
+from lvmodels.arrays import Floats, Ints
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.parameter import Parameter
 
@@ -15,6 +14,8 @@ from lvmodels.spec.parameter import Parameter
 @dataclass(frozen=True)
 class Ladder:
     """Each free threshold is a location, or lies a gap above or below a neighbour.
+
+    Thresholds that need not increase are all locations.
 
     `locations` and `gaps` list the free parameters that each one places. `routes` gives, for each
     free parameter, the fixed value it starts from and its steps: (free parameter, 0 for a
@@ -28,10 +29,11 @@ class Ladder:
     @classmethod
     def of(cls, layout: Layout) -> Ladder:
         """Walk outward from the fixed thresholds, and else from an item's middle one."""
-        rows = [row for row in layout.table if row.op == "|"]
+        rows = [row for row in layout.table if row.is_threshold]
         neighbours = defaultdict(list)
         for below, above in pairwise(rows):
-            if (below.lhs, below.group) == (above.lhs, above.group):
+            is_ordered = layout.items.cumulative[layout.position[below.lhs]]
+            if is_ordered and (below.lhs, below.group) == (above.lhs, above.group):
                 neighbours[_node(below)].append((above, 1))
                 neighbours[_node(above)].append((below, -1))
         ladder = cls([], [], {})
@@ -59,16 +61,15 @@ class Ladder:
                 walk(row, *ladder.routes[row.free])
         return cls(sorted(ladder.locations), sorted(ladder.gaps), ladder.routes)
 
-    def thresholds(self, locations: Any, gaps: Any) -> Any:
-        """The free thresholds, in the order of the free vector."""
+    def sums(self) -> tuple[Floats, Ints]:
+        """Each free threshold's start, and what it adds of [locations, gaps, -gaps, 0]."""
         steps = [(i, 0) for i in self.locations] + [(i, s) for s in (1, -1) for i in self.gaps]
         place = {step: at for at, step in enumerate(steps)}
         starts, routes = zip(*(self.routes[i] for i in sorted(self.routes)), strict=True)
         padded = np.full((len(routes), max(map(len, routes))), len(steps))
-        for own, route in zip(padded, routes, strict=True):
-            own[: len(route)] = [place[step] for step in route]
-        pool = pt.concatenate([locations, gaps, -gaps, [0.0]])
-        return np.array(starts) + pool[padded].sum(axis=1)
+        for places, route in zip(padded, routes, strict=True):
+            places[: len(route)] = [place[step] for step in route]
+        return np.array(starts), padded
 
 
 def _node(row: Parameter) -> int | Parameter:
