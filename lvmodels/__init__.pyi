@@ -8,11 +8,11 @@ from .errors import LVError as LVError
 from .errors import ModelError as ModelError
 from .fit import Fit as Fit
 from .inference.compare import compare as compare
-from .inference.compare import invariance as invariance
 from .inference.pooling import pool_regression as pool_regression
 from .inference.pooling import rubin as rubin
+from .invariance_ladder import invariance as invariance
 from .io.reading.reader import read as read
-from .io.saving.loading import load as load
+from .loading import load as load
 from .model import Model as Model
 from .moderated import Moderated as Moderated
 from .moderation.bias import Bias as Bias

@@ -10,11 +10,11 @@ from lvmodels.bayes import kernels
 from lvmodels.bayes.effects import Effects, Readings, Sites, site_stretch
 from lvmodels.bayes.likelihood import column_items
 from lvmodels.data.items import Items, parameter_pool
+from lvmodels.generating.answers import answers_given
 from lvmodels.likelihood.cells import Cells
 from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import Propagation, SiteIntegral
 from lvmodels.scoring.densities import quantiles
-from lvmodels.scoring.simulate import answers_given
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,16 @@ from lvmodels.arrays import Floats
 from lvmodels.bayes import convergence, diagnostics, free, pointwise, predictive, scores
 from lvmodels.bayes.draws import AtDraw, Draws, find_scope
 from lvmodels.errors import ModelError
-from lvmodels.fit import Fit
+from lvmodels.generating.answers import Seed
 from lvmodels.inference.consistency import PRIORS
+from lvmodels.inference.estimates import Estimates
 from lvmodels.inference.parameters import row_labels
 from lvmodels.problem import Problem
 from lvmodels.scoring import plausible
 from lvmodels.scoring.predictors import names_of
 from lvmodels.scoring.priors import Prior
-from lvmodels.scoring.simulate import Seed
 from lvmodels.spec.definitions import Definitions
-
-if TYPE_CHECKING:
-    from lvmodels.model import Model
+from lvmodels.specification import Specification
 
 
 @dataclass(repr=False, eq=False)
@@ -46,7 +44,7 @@ class Posterior:
         That of the nested `pm.Model` which holds this scale, if there is one.
     """
 
-    model: Model
+    model: Specification
     problem: Problem
     theta: Floats
     group_sizes: Floats
@@ -54,14 +52,16 @@ class Posterior:
     name: str = ""
 
     @classmethod
-    def of(cls, model: Model, problem: Problem, idata: xr.DataTree, name: str = "") -> Posterior:
+    def of(
+        cls, model: Specification, problem: Problem, idata: xr.DataTree, name: str = ""
+    ) -> Posterior:
         """Wrap the draws of a prepared problem."""
         sizes = np.bincount(problem.sample.group, minlength=problem.layout.n_groups).astype(float)
         return cls(model, problem, free.free_draws(problem.layout, idata, name), sizes, idata, name)
 
     @classmethod
     def from_idata(
-        cls, model: Model, data: pd.DataFrame, idata: xr.DataTree, name: str | None = None
+        cls, model: Specification, data: pd.DataFrame, idata: xr.DataTree, name: str | None = None
     ) -> Posterior:
         """Wrap your own `pm.sample` of a model that holds ``model.to_pymc(data)``.
 
@@ -228,7 +228,7 @@ class Posterior:
                 f"The stability tests know the model's own parameters only, not {given[0]}. Use "
                 "model.fit(data).stability(...)."
             )
-        at_mean = Fit(
+        at_mean = Estimates(
             self.model, self.problem, self._draws.flat.mean(axis=0), self.group_sizes, True, []
         )
         return at_mean.stability(covariates, *args, **options)
@@ -247,7 +247,7 @@ class Posterior:
 
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the draws to a file that `lvmodels.load` reads; without the rows unless asked."""
-        from lvmodels.io.saving.posteriors import save_posterior
+        from lvmodels.bayes.saving import save_posterior
 
         save_posterior(self.model, self._draws, self.group_sizes, path, include_data)
 

@@ -15,9 +15,9 @@ from lvmodels.bayes.personal import prior_factors
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items, parameter_pool
 from lvmodels.errors import DataError
+from lvmodels.generating.answers import answers_given
 from lvmodels.likelihood.cells import Cells
 from lvmodels.scoring.people import EVERYONE, answering_rows, group_names
-from lvmodels.scoring.simulate import answers_given
 from lvmodels.spec.matrices import Matrices
 
 if TYPE_CHECKING:

@@ -158,7 +158,7 @@ class GroupPart:
         moving = np.flatnonzero(self.integrator.moves_sites(self.directions))
         gradient = self.moves @ self.likelihood.gradient
         differences = np.empty((len(moving), len(information)))
-        for row, at in zip(differences, moving, strict=True):
+        for row, at in zip(differences, moving.tolist(), strict=True):
             matrices, step = self._stepped(at)
             form, moves = self.integrator.linearised(matrices, self.directions)
             nearby = self._likelihood(form, self.likelihood.grid)

@@ -87,7 +87,7 @@ class MarginalML(Estimator):
         if not isinstance(self.integrator, Propagation):
             return False
         sizes = (p.patterns.weights @ abs(propagation_error.errors(p.likelihood)) for p in parts)
-        if not propagation_error.is_noticeable(mean_error := sum(sizes) / n, n):
+        if not propagation_error.is_noticeable(mean_error := float(sum(sizes)) / n, n):
             return False
         if self.become_exact(point):
             return True

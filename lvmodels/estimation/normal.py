@@ -9,10 +9,10 @@ from scipy.linalg import block_diag
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
-from lvmodels.estimation.gaussian import Gaussian, NormalSample
 from lvmodels.estimation.obstacles import is_strained
 from lvmodels.estimation.spread import Shares, Spread
 from lvmodels.graphs import compiled
+from lvmodels.likelihood.normal_sample import Gaussian, NormalSample
 from lvmodels.linalg import column_basis, correlations, inverse, whitener
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.paths import PathLayout

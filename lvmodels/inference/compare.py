@@ -1,9 +1,9 @@
-"""Tests between nested fits, and the ladder of measurement invariance."""
+"""Tests between nested fits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,11 @@ from lvmodels.estimation.base import ChiSquare
 from lvmodels.estimation.penalty import is_on_extras_only
 from lvmodels.estimation.spread import Spread
 from lvmodels.families import FAMILIES
-from lvmodels.fit import Fit
 from lvmodels.graphs import compiled
+from lvmodels.inference.estimates import Estimates
 from lvmodels.likelihood.shifted import cuts_and_effects, with_effects
 from lvmodels.linalg import inverse
-from lvmodels.model import Model
 from lvmodels.problem import Problem
-from lvmodels.spec.invariance import INVARIANT_ITEMS
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 from lvmodels.spec.paths import PathLayout
@@ -31,7 +29,7 @@ _MEASURES = ["npar", "loglik", "aic", "bic", "chisq", "df", "rmsea", "cfi", "srm
 _MATCH = 1e-3  # standard errors between implied moments that count as equal
 
 
-def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
+def compare(*fits: Estimates, **named: Estimates) -> pd.DataFrame:
     """Test each fit against the next freer one, as lavaan's `anova` does.
 
     The test is the likelihood ratio, or the difference in chi-square under WLS. Under WLSMV,
@@ -49,7 +47,7 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
     against the row above. Where the sample allows no valid test, `why_untested` says why.
     """
     labelled = {f"fit {i}": fit for i, fit in enumerate(fits, 1)} | named
-    if len(labelled) < 2 or not all(isinstance(fit, Fit) for fit in labelled.values()):
+    if len(labelled) < 2 or not all(isinstance(fit, Estimates) for fit in labelled.values()):
         raise ModelError("compare needs two or more fits, as in compare(one, other).")
     for name, fit in labelled.items():
         if not fit.converged:
@@ -74,41 +72,6 @@ def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
     table = pd.DataFrame({name: labelled[name].measures[_MEASURES] for name in order}).T
     table = table.dropna(axis=1, how="all").join(pd.DataFrame.from_dict(tests, "index"))
     return table.astype({"npar": int, "df": int, "df_diff": "Int64"})
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Ladder:
-    """The `table` that compares each rung with the one before, and each rung's fit by name."""
-
-    table: pd.DataFrame
-    fits: dict[str, Fit]
-
-    def __repr__(self) -> str:
-        return self.table.to_string(float_format="{:.3f}".format)
-
-
-def invariance(model: Model, data: pd.DataFrame, **options: Any) -> Ladder:
-    """Fit and compare the configural, metric, scalar and, for numeric items, strict models.
-
-    The model's `group_partial` applies to every rung, and `options` go to `Model.fit`. Guessing is
-    equal on every rung, as its prior leaves no valid test of it.
-    """
-    if model.group is None or model.group_equal is not None:
-        raise ModelError("invariance needs a model with group=, and sets group_equal itself.")
-    rungs = {"configural": (), "metric": ("loadings",), "scalar": INVARIANT_ITEMS}
-    if len(model.ordinal_items) < len(model.items):
-        rungs["strict"] = (*INVARIANT_ITEMS, "residuals")
-    extras = dict.fromkeys(name for f in model.families.values() for name in FAMILIES[f].extras)
-    fits: dict[str, Fit] = {}
-    for name, equal in rungs.items():
-        fit = model.replace(group_equal=(*equal, *extras)).fit(data, **options)
-        if all(len(fit.theta) < len(other.theta) for other in fits.values()):
-            fits[name] = fit
-    if len(fits) < 2:
-        raise ModelError("No rung restricts the configural model: is there more than one group?")
-    table = compare(**fits)
-    changes = table.filter(["cfi", "rmsea"]).diff().add_suffix("_diff")
-    return Ladder(table.join(changes), fits)
 
 
 def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
@@ -142,7 +105,7 @@ def _require_same_sample(one: Problem, other: Problem, names: str) -> None:
         raise DataError(f"{names} were fitted to different rows, weights or clusters{why}.")
 
 
-def _require_same_families(one: Fit, other: Fit, names: str) -> None:
+def _require_same_families(one: Estimates, other: Estimates, names: str) -> None:
     instead = "Compare their AIC and BIC in `measures`, or their `loglik` of held-out rows."
     for item, categories in one.problem.codebook.categories.items():
         a, b = (FAMILIES[fit.problem.codebook.family(item)] for fit in (one, other))
@@ -163,7 +126,7 @@ def _require_same_families(one: Fit, other: Fit, names: str) -> None:
         )
 
 
-def _priors(fit: Fit) -> set[tuple[object, ...]]:
+def _priors(fit: Estimates) -> set[tuple[object, ...]]:
     """Each prior, with the rows of its parameter."""
     penalty, table = fit.solution.penalty, fit.problem.layout.table
     if penalty is None:
@@ -175,7 +138,7 @@ def _priors(fit: Fit) -> set[tuple[object, ...]]:
     }
 
 
-def _log_posterior(fit: Fit) -> float:
+def _log_posterior(fit: Estimates) -> float:
     """What the fit maximised."""
     mean, precision = fit.solution.penalty or (0.0, 0.0)
     return fit.measures["loglik"] - 0.5 * np.sum(precision * (fit.theta - mean) ** 2)
@@ -187,7 +150,7 @@ def _same_in_any_order(one: np.ndarray, other: np.ndarray) -> bool:
     )
 
 
-def _is_nested(free: Fit, restricted: Fit) -> bool:
+def _is_nested(free: Estimates, restricted: Estimates) -> bool:
     """Whether the freer model can imply the other's moments exactly (Bentler and Satorra, 2010)."""
     terms = free.problem.codebook.predictors.terms
     if not set(terms).issuperset(restricted.problem.codebook.predictors.terms):
@@ -211,7 +174,7 @@ def _stop_at_a_match(intermediate_result: OptimizeResult) -> None:
         raise StopIteration
 
 
-def _difference(free: Fit, restricted: Fit) -> ChiSquare:
+def _difference(free: Estimates, restricted: Estimates) -> ChiSquare:
     df, sample = len(free.theta) - len(restricted.theta), free.problem.sample
     estimator, point = free.solution.estimator, free.solution.point
     if free.estimator == "ml":
@@ -230,7 +193,7 @@ def _difference(free: Fit, restricted: Fit) -> ChiSquare:
     return replace(test, scaling=scaling, shift=shift)
 
 
-def _restrictions(free: Fit, restricted: Fit) -> Floats:
+def _restrictions(free: Estimates, restricted: Estimates) -> Floats:
     """Columns that combine the freer model's parameters into what the other holds still."""
     terms = free.problem.codebook.predictors.terms
     moments = [_moments(fit.problem, fit.theta, terms) for fit in (free, restricted)]

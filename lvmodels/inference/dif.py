@@ -6,7 +6,6 @@ Each group keeps its own trait distribution, so a test is net of differences in 
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,21 +16,21 @@ from lvmodels.errors import FitError, FitWarning, ModelError, require_choice
 from lvmodels.estimation.penalty import Penalty, is_on_extras_only
 from lvmodels.estimation.solve import Solution, solve
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.inference.estimates import Estimates
 from lvmodels.inference.item_tests import ItemTest, score_tests, untie
 from lvmodels.likelihood.curves import expected_answer
 from lvmodels.problem import Problem
 from lvmodels.spec.linking import unlinked_groups
 from lvmodels.spec.matrices import Matrices
 
-if TYPE_CHECKING:
-    from lvmodels.fit import Fit
-
 _TOLERANCE = 1e-4  # of refits; a score test corrects for what they leave to gain
 _ADJUSTMENTS = ("holm", "bonferroni", "fdr", "none")
 _POINTS, _POINT_WEIGHTS = np.polynomial.hermite_e.hermegauss(61)
 
 
-def dif(fit: Fit, anchors: Sequence[str] | None, adjust: str, alpha: float) -> pd.DataFrame:
+def dif(
+    fit: Estimates, anchors: Sequence[str] | None = None, adjust: str = "holm", alpha: float = 0.05
+) -> pd.DataFrame:
     """Test each item's loadings and locations across the groups; see `Fit.dif`."""
     _require_testable(fit, adjust, alpha)
     problem, names = fit.problem, fit.model.items
@@ -60,7 +59,8 @@ def dif(fit: Fit, anchors: Sequence[str] | None, adjust: str, alpha: float) -> p
     return table
 
 
-def _require_testable(fit: Fit, adjust: str, alpha: float) -> None:
+def _require_testable(fit: Estimates, adjust: str, alpha: float) -> None:
+    fit.model.refuse_regressions("dif", "Regress the item on the group, or fit without them.")
     require_choice("adjust", adjust, _ADJUSTMENTS)
     if not 0 < alpha < 1:
         raise ModelError(f"alpha must be between 0 and 1, not {alpha}.")

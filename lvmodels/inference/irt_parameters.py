@@ -1,7 +1,6 @@
 """Functions of the estimates, with standard errors by the delta method."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,14 +8,12 @@ import pandas as pd
 from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.inference.estimates import Estimates
 from lvmodels.scoring.regression import measurement
 from lvmodels.spec.matrices import Matrices
 
-if TYPE_CHECKING:
-    from lvmodels.fit import Fit
 
-
-def irt_parameters(fit: Fit) -> pd.DataFrame:
+def irt_parameters(fit: Estimates) -> pd.DataFrame:
     """Each ordinal item's discrimination and locations; see `Fit.irt_parameters`."""
     layout, codebook, factors = fit.problem.layout, fit.calibration.codebook, fit.model.factors
     items, loads = codebook.items, np.any([m.loadings for m in fit.calibration.groups], axis=0)
@@ -58,7 +55,7 @@ def irt_parameters(fit: Fit) -> pd.DataFrame:
     return pd.concat(frames, keys=codebook.group_labels, names=["group"])
 
 
-def latent_moments(fit: Fit) -> pd.DataFrame:
+def latent_moments(fit: Estimates) -> pd.DataFrame:
     """By factor and group: the factor's mean and SD, with standard errors."""
 
     def moments(m: Matrices) -> Floats:
@@ -73,7 +70,7 @@ def latent_moments(fit: Fit) -> pd.DataFrame:
 
 
 def _table(
-    fit: Fit,
+    fit: Estimates,
     group: int,
     function: Callable[[Matrices], Floats],
     names: list[str],

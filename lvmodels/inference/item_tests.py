@@ -20,9 +20,9 @@ import numpy as np
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.solve import Solution, revisit
+from lvmodels.generating.answers import simulate_like
 from lvmodels.linalg import inverse, whitener
 from lvmodels.problem import Problem
-from lvmodels.scoring.simulate import simulate_like
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 from lvmodels.spec.parameter import Parameter

@@ -13,6 +13,7 @@ from lvmodels.io.saving.archive import Archive, reading, writing
 from lvmodels.io.saving.fits import read_fit, write_fit
 from lvmodels.io.saving.problems import write_used_rows
 from lvmodels.io.saving.values import decode_labels, encode_labels
+from lvmodels.model import Model
 
 
 class Members:
@@ -51,4 +52,4 @@ def loading(path: str | Path, kind: str) -> Iterator[tuple[Fit, Members]]:
     with reading(path) as archive:
         if archive.kind != kind:
             raise DataError(f"It holds a {archive.kind}, not a {kind}. Use lvmodels.load.")
-        yield read_fit(archive), Members(archive)
+        yield read_fit(archive, Fit, Model), Members(archive)

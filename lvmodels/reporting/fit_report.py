@@ -1,18 +1,16 @@
 """A fit as a report and in a notebook."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lvmodels.errors import FitError, LVError
+from lvmodels.inference.estimates import Estimates
 from lvmodels.reporting import summary
 from lvmodels.reporting.pages import render, write_page
 from lvmodels.scoring.priors import Prior
-
-if TYPE_CHECKING:
-    from lvmodels.fit import Fit
 
 _PACKAGE = "lvmodels.reporting"
 _MOST_ITEM_PLOTS = 24
@@ -20,7 +18,7 @@ _MOST_RESIDUALS = 8
 
 
 def write_fit_report(
-    fit: Fit, path: str | Path, method: str = "eap", prior: Prior = "pooled"
+    fit: Estimates, path: str | Path, method: str = "eap", prior: Prior = "pooled"
 ) -> None:
     """See `Fit.report`. It describes the scores that `method` and `prior` give."""
     write_page(
@@ -34,12 +32,12 @@ def write_fit_report(
     )
 
 
-def fit_display(fit: Fit) -> str:
+def fit_display(fit: Estimates) -> str:
     """The summary as HTML for a notebook."""
     return render(_PACKAGE, "fit_display.html", **_tables(fit, "eap", "pooled"))
 
 
-def measurement(fit: Fit) -> dict[str, Any]:
+def measurement(fit: Estimates) -> dict[str, Any]:
     """What every report says of the model and its items."""
     return {
         "model": fit.model,
@@ -48,7 +46,7 @@ def measurement(fit: Fit) -> dict[str, Any]:
     }
 
 
-def _tables(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
+def _tables(fit: Estimates, method: str, prior: Prior) -> dict[str, Any]:
     grouped = fit.problem.codebook.n_groups > 1 and fit.model.factors
     return measurement(fit) | {
         "fit": fit,
@@ -60,19 +58,21 @@ def _tables(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
     }
 
 
-def _differences(fit: Fit) -> dict[str, Any]:
+def _differences(fit: Estimates) -> dict[str, Any]:
     """The DIF tests, or why there are none."""
+    from lvmodels.inference.dif import dif
+
     if fit.problem.codebook.n_groups == 1:
         return {}
     if not fit.problem.has_data:
         return {"dif": None, "no_dif": "The tests need the rows, which were not saved."}
     try:
-        return {"dif": fit.dif().reset_index()}
+        return {"dif": dif(fit).reset_index()}
     except LVError as error:
         return {"dif": None, "no_dif": str(error)}
 
 
-def _largest_residuals(fit: Fit) -> pd.DataFrame:
+def _largest_residuals(fit: Estimates) -> pd.DataFrame:
     n_groups, n_items = fit.problem.codebook.n_groups, fit.residuals.shape[1]
     above_diagonal = ~np.tri(n_items, dtype=bool)
     pairs = fit.residuals.where(np.tile(above_diagonal, (n_groups, 1))).stack().dropna()
@@ -81,8 +81,9 @@ def _largest_residuals(fit: Fit) -> pd.DataFrame:
     return pairs.rename_axis(names).reset_index(name="residual")
 
 
-def _plots(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
+def _plots(fit: Estimates, method: str, prior: Prior) -> dict[str, Any]:
     """As many as the estimates and the rows at hand allow."""
+    from lvmodels.reporting.curves import plot_information, plot_items
     from lvmodels.reporting.plots import score_histograms
 
     plots, problem = dict[str, Any](), fit.problem
@@ -93,9 +94,9 @@ def _plots(fit: Fit, method: str, prior: Prior) -> dict[str, Any]:
             by = None if fit.model.group is None else problem.data[fit.model.group]
             scores = fit.scores(None, method, prior)[list(fit.model.factors)]
             plots["scores"] = score_histograms(scores, by)
-        plots["information"] = fit.plot_information()
+        plots["information"] = plot_information(fit.calibration)
         if ordinal := list(fit.calibration.codebook.categories)[:_MOST_ITEM_PLOTS]:
-            plots["items"] = fit.plot_items(ordinal)
+            plots["items"] = plot_items(fit.calibration, ordinal)
     except FitError:
         pass  # the report's status says that the estimates are inadmissible
     return plots

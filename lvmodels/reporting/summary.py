@@ -2,20 +2,17 @@
 
 import textwrap
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lvmodels.errors import FitError
 from lvmodels.estimation.penalty import with_family_priors
+from lvmodels.inference.estimates import Estimates
 from lvmodels.inference.irt_parameters import latent_moments
 from lvmodels.reporting import regressions
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Prior
-
-if TYPE_CHECKING:
-    from lvmodels.fit import Fit
 
 _PRIORS = {
     "fixed": "everyone gets the reference group's distribution",
@@ -31,7 +28,7 @@ class Text(str):
         return str(self)
 
 
-def summary(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> Text:
+def summary(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> Text:
     """Everything below, then the parameter table; see `Fit.summary`."""
     opening = facts(fit, method, prior)
     sections = {}
@@ -45,7 +42,7 @@ def summary(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> Text:
     return document(opening, sections)
 
 
-def headline(fit: Fit) -> str:
+def headline(fit: Estimates) -> str:
     """A few words that cost no computation."""
     codebook = fit.problem.codebook
     n_outcomes = len(fit.model.structure.outcomes)
@@ -57,7 +54,7 @@ def headline(fit: Fit) -> str:
     return f"{subject} by {estimator_name(fit)}: {size}{groups}. {fit.status}"
 
 
-def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
+def facts(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
     """What was done and how well it fits, as a phrase per topic."""
     problem, m = fit.problem, fit.measures
     codebook = problem.codebook
@@ -103,7 +100,7 @@ def facts(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Series:
     return pd.Series(phrases, name="fit")
 
 
-def estimator_name(fit: Fit) -> str:
+def estimator_name(fit: Estimates) -> str:
     """Such as "marginal ML" or "WLSMV"."""
     if fit.estimator != "ml":
         return fit.estimator.upper()
@@ -144,7 +141,7 @@ def directions(calibration: Calibration) -> pd.Series:
     return pd.Series(sentences, name="direction")
 
 
-def group_table(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.DataFrame:
+def group_table(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> pd.DataFrame:
     """By factor and group: size, latent mean and SD with standard errors, and the mean score.
 
     Sizes and mean scores are weighted. A fit without rows or scores has no `mean_score`.
@@ -163,7 +160,7 @@ def group_table(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> pd.Da
     return table.assign(mean_score=np.ma.stack(means).filled(np.nan).T.ravel())
 
 
-def group_note(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> str:
+def group_note(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> str:
     """How to read `group_table`."""
     if fit.problem.unlinked:
         return (
@@ -175,7 +172,7 @@ def group_note(fit: Fit, method: str = "eap", prior: Prior = "pooled") -> str:
     return f"Compare groups by their latent means{reason}. Fixed values have an error of 0."
 
 
-def parameter_table(fit: Fit) -> pd.DataFrame:
+def parameter_table(fit: Estimates) -> pd.DataFrame:
     """The parameters, less fixed conventions. Those equal in all groups come first, and once.
 
     Their `std` is the reference group's.
@@ -216,7 +213,7 @@ def _signs(calibration: Calibration) -> pd.DataFrame:
     return pd.DataFrame(first, [*calibration.codebook.names, *factors], factors)
 
 
-def _item_types(fit: Fit) -> str:
+def _item_types(fit: Estimates) -> str:
     """How many items each family has, and the priors on their extra parameters."""
     layout = fit.problem.layout
     counts = Counter(family.title for family in layout.items.families)
@@ -232,7 +229,7 @@ def _item_types(fit: Fit) -> str:
     return "; ".join(phrases)
 
 
-def _grouping(fit: Fit) -> str:
+def _grouping(fit: Estimates) -> str:
     codebook, partial = fit.problem.codebook, fit.model.group_partial
     equal = ", ".join(fit.model.equal_across_groups) or "nothing"
     text = (
@@ -244,7 +241,7 @@ def _grouping(fit: Fit) -> str:
     return f"{text}; except {', '.join(partial)}" if partial else text
 
 
-def _rows(fit: Fit) -> str:
+def _rows(fit: Estimates) -> str:
     problem, used = fit.problem, int(fit.measures["n"])
     if not problem.has_data:
         return f"{used:,} used; the rows were not saved"
@@ -259,7 +256,7 @@ def _rows(fit: Fit) -> str:
     return text
 
 
-def _scoring(fit: Fit, method: str, prior: Prior) -> str:
+def _scoring(fit: Estimates, method: str, prior: Prior) -> str:
     within = bool(fit.problem.unlinked)
     if within:
         text = f"{method.upper()} within each group only, under its own prior"

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import lvmodels as lv
-from lvmodels.scoring.simulate import population
+from lvmodels.generating.population import population
 from six_items import KINDS, ROUTES, SYNTAX, TRUTH, graded, sample
 
 

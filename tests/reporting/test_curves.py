@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import lvmodels as lv
+from lvmodels.generating.population import population
 from lvmodels.reporting import curves
-from lvmodels.scoring.simulate import population
 from two_groups import ITEMS, survey
 
 

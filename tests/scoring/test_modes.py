@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import lvmodels as lv
-from lvmodels.scoring.simulate import population
+from lvmodels.generating.answers import simulate
+from lvmodels.generating.population import population
 
 CUTS = np.array([-np.inf, -1, 0, 1, np.inf])
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(101)
@@ -123,7 +124,7 @@ def test_a_second_order_factors_ml_score_integrates_the_first_order_ones_out(kin
 @pytest.mark.parametrize("kind", ["probit", "gpcm"])
 def test_a_second_order_factors_wle_is_finite_and_nearly_unbiased(kind):
     calibration, _ = answers_of(SECOND_ORDER, dict.fromkeys("abcdeh", kind), 1)
-    people = lv.scoring.simulate.simulate(calibration, 1500, 1, with_factors=True)
+    people = simulate(calibration, 1500, 1, with_factors=True)
     scores = calibration.scores(people, "wle")["g"]
     assert np.isfinite(scores).all()
     assert np.polyfit(people["g"], scores, 1) == pytest.approx([1, 0], abs=0.1)

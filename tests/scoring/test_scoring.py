@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, signal, special, stats
 
 import lvmodels as lv
+from lvmodels.generating.population import population
 from lvmodels.likelihood import choice
-from lvmodels.scoring.simulate import population
 
 METHODS = ["eap", "map", "ml", "wle"]
 ITEMS = [f"y{j}" for j in range(8)]

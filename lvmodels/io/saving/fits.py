@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from lvmodels.fit import Fit
+from lvmodels.inference.estimates import Estimates
 from lvmodels.io.saving.archive import Archive, writing
 from lvmodels.io.saving.problems import read_problem, write_problem, write_used_rows
 from lvmodels.io.saving.values import decode_numbers, encode_numbers
+from lvmodels.specification import Specification
 
 
-def save_fit(fit: Fit, path: str | Path, include_data: bool = False) -> None:
+def save_fit(fit: Estimates, path: str | Path, include_data: bool = False) -> None:
     """See `Fit.save`."""
     with writing(path, "fit") as archive:
         write_fit(archive, fit)
@@ -18,7 +19,7 @@ def save_fit(fit: Fit, path: str | Path, include_data: bool = False) -> None:
             write_used_rows(archive, fit.problem)
 
 
-def write_fit(archive: Archive, fit: Fit) -> None:
+def write_fit(archive: Archive, fit: Estimates) -> None:
     """The members of a fit, which a forest has too."""
     write_problem(archive, fit.model, fit.problem, fit.group_sizes)
     archive["fit.json"] = {
@@ -33,11 +34,15 @@ def write_fit(archive: Archive, fit: Fit) -> None:
     archive["residuals.npy"] = fit.residuals.to_numpy()
 
 
-def read_fit(archive: Archive) -> Fit:
-    """The inverse of `write_fit`."""
-    model, problem, sizes = read_problem(archive)
+def read_fit[F: Estimates](
+    archive: Archive, fit_class: type[F], model_class: type[Specification]
+) -> F:
+    """The inverse of `write_fit`, as the classes that users know, which import this module."""
+    model, problem, sizes = read_problem(archive, model_class)
     saved, codebook = archive["fit.json"], problem.codebook
-    fit = Fit(model, problem, archive["estimates.npy"], sizes, saved["converged"], saved["defects"])
+    fit = fit_class(
+        model, problem, archive["estimates.npy"], sizes, saved["converged"], saved["defects"]
+    )
     fit.measures = decode_numbers(saved["measures"], saved["statistic"])
     fit.measures.attrs["why_untested"] = saved.get("why_untested", "")
     fit.covariance = pd.DataFrame(archive["covariance.npy"], problem.names, problem.names)

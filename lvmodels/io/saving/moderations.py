@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.data.covariates import Covariate
-from lvmodels.fit import Fit
+from lvmodels.inference.estimates import Estimates
 from lvmodels.io.saving.archive import Archive, Record, writing
 from lvmodels.io.saving.fits import write_fit
 from lvmodels.io.saving.problems import write_used_rows
@@ -27,7 +27,7 @@ _ARRAYS = ("theta", "coefficients", "draws", "mimicry", "origin", "unit")
 
 
 def save_moderation(
-    single: Fit, moderation: Moderation, path: str | Path, include_data: bool
+    single: Estimates, moderation: Moderation, path: str | Path, include_data: bool
 ) -> None:
     """See `Moderated.save`."""
     with writing(path, KIND) as archive:
@@ -53,7 +53,7 @@ def write_moderation(archive: Archive, moderation: Moderation) -> None:
     write_bias(archive, moderation.bias, "moderation")
 
 
-def read_moderation(archive: Archive, single: Fit) -> Moderation:
+def read_moderation(archive: Archive, single: Estimates) -> Moderation:
     """The inverse of `write_moderation`."""
     saved, population = archive["moderation/model.json"], Population.of(single.problem.layout)
     directions = [Direction(**d | {"places": np.array(d["places"])}) for d in saved["directions"]]

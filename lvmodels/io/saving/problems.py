@@ -25,16 +25,18 @@ from lvmodels.io.saving.values import (
     encode_labels,
     rounded_range,
 )
-from lvmodels.model import Model
 from lvmodels.problem import Problem
 from lvmodels.spec.parameter import Parameter
 from lvmodels.spec.paths import layout_of
 from lvmodels.spec.writing import written_out
+from lvmodels.specification import Specification
 
 _MODEL_OPTIONS = ("ordered", "link", "std_lv", "group", "group_equal", "group_partial", "binary")
 
 
-def write_problem(archive: Archive, model: Model, problem: Problem, group_sizes: Floats) -> None:
+def write_problem(
+    archive: Archive, model: Specification, problem: Problem, group_sizes: Floats
+) -> None:
     """Everything but the estimates and the rows."""
     codebook = problem.codebook
     groups = zip(codebook.group_labels or [None], group_sizes, codebook.unasked, strict=True)
@@ -76,7 +78,9 @@ def write_used_rows(archive: Archive, problem: Problem, covariates: Sequence[str
     write_rows(archive, problem.data, [*named, *design, *covariates])
 
 
-def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
+def read_problem[M: Specification](
+    archive: Archive, model_class: type[M]
+) -> tuple[M, Problem, Floats]:
     """The model, the problem with any saved rows, and the groups' sizes."""
     saved = archive["model.json"]
     options = {option: saved[option] for option in _MODEL_OPTIONS}
@@ -85,7 +89,7 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     groups, parameters = saved["groups"], saved["parameters"]
     codebook = _codebook(saved)
     table = [_parameter(record) for record in parameters]
-    model = _model(saved["syntax"], options, codebook, table)
+    model = _model(model_class, saved["syntax"], options, codebook, table)
     layout = layout_of(table, codebook.items, model.structure)
     problem = Problem(
         codebook=codebook,
@@ -100,13 +104,15 @@ def read_problem(archive: Archive) -> tuple[Model, Problem, Floats]:
     return model, problem, np.array([group["size"] for group in groups], float)
 
 
-def _model(syntax: str, options: Record, codebook: Codebook, table: list[Parameter]) -> Model:
+def _model[M: Specification](
+    model_class: type[M], syntax: str, options: Record, codebook: Codebook, table: list[Parameter]
+) -> M:
     """The model as written, unless those words now mean another one: then its table, in words."""
     with suppress(ModelError):
-        model = Model(syntax, **options)
+        model = model_class(syntax, **options)
         if _meaning(model.layout(codebook).table) == _meaning(table):
             return model
-    return Model(written_out(table, codebook.predictors.terms_by_column), **options)
+    return model_class(written_out(table, codebook.predictors.terms_by_column), **options)
 
 
 def _meaning(table: Sequence[Parameter]) -> set[Hashable]:

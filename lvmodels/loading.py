@@ -8,6 +8,7 @@ from lvmodels.fit import Fit
 from lvmodels.io.saving.archive import reading
 from lvmodels.io.saving.fits import read_fit
 from lvmodels.io.saving.moderations import KIND, read_moderation
+from lvmodels.model import Model
 from lvmodels.moderated import Moderated
 
 if TYPE_CHECKING:
@@ -27,13 +28,13 @@ def load(path: str | Path) -> Fit | Moderated | Posterior:
     """
     with reading(path) as archive:
         if archive.kind == "fit":
-            return read_fit(archive)
+            return read_fit(archive, Fit, Model)
         if archive.kind == KIND:
-            single = read_fit(archive)
+            single = read_fit(archive, Fit, Model)
             return Moderated(single, read_moderation(archive, single))
         if archive.kind == "posterior":
             from lvmodels.bayes.posterior import Posterior
-            from lvmodels.io.saving.posteriors import read_posterior
+            from lvmodels.bayes.saving import read_posterior
 
-            return Posterior(*read_posterior(archive))
+            return Posterior(*read_posterior(archive, Model))
         raise DataError(f"It holds a {archive.kind}. Use LVForest.load, from the package forest.")

@@ -1,7 +1,7 @@
 """A posterior: its draws, and as much of its `idata` as says nothing of any one person."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -13,13 +13,11 @@ from lvmodels.errors import ModelError
 from lvmodels.io.saving.archive import Archive, Record, writing
 from lvmodels.io.saving.problems import read_problem, write_problem, write_used_rows
 from lvmodels.io.saving.values import decode_labels, encode_labels
-
-if TYPE_CHECKING:
-    from lvmodels.model import Model
+from lvmodels.specification import Specification
 
 
 def save_posterior(
-    model: Model, draws: Draws, group_sizes: Floats, path: str | Path, include_data: bool
+    model: Specification, draws: Draws, group_sizes: Floats, path: str | Path, include_data: bool
 ) -> None:
     """See `Posterior.save`."""
     groups = {name: node.to_dataset() for name, node in draws.idata.children.items()}
@@ -43,9 +41,9 @@ def save_posterior(
             write_used_rows(archive, draws.problem)
 
 
-def read_posterior(archive: Archive) -> tuple[Any, ...]:
+def read_posterior(archive: Archive, model_class: type[Specification]) -> tuple[Any, ...]:
     """The inverse of `save_posterior`: the fields of a `Posterior`."""
-    model, problem, sizes = read_problem(archive)
+    model, problem, sizes = read_problem(archive, model_class)
     groups = {name: _read_group(archive, saved) for name, saved in archive["idata.json"].items()}
     scope = archive["scope.json"] if "scope.json" in archive else ""  # noqa: SIM401
     return model, problem, archive["draws.npy"], sizes, xr.DataTree.from_dict(groups), scope

@@ -1,0 +1,1 @@
+"""Simulated answers, and the populations that they are drawn from."""
