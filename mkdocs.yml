@@ -43,7 +43,7 @@ plugins:
           options:
             docstring_style: numpy
             show_root_heading: true
-            show_root_full_path: false
+            show_root_full_path: true
             show_source: false
             heading_level: 3
             members_order: source

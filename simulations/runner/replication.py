@@ -1,10 +1,10 @@
 """One sample through every method, with each method's fate recorded."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from threading import RLock
 from time import process_time
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,6 @@ from lvmodels.errors import FitWarning, LVError, ModelError
 from simulations.runner.journal import Key, Row
 from simulations.runner.results import BOOKKEEPING
 
-if TYPE_CHECKING:
-    from simulations.runner.study import Study
-
 type Methods = Mapping[Any, Callable[[Any], Any]]
 type Compare = Callable[[Any, dict[str, Any]], Mapping[str, Any]]
 
@@ -25,20 +22,30 @@ type Compare = Callable[[Any, dict[str, Any]], Mapping[str, Any]]
 _TURN = RLock()
 
 
+class Plan(NamedTuple):
+    """What a worker needs of a `Study`."""
+
+    generate: Callable[..., Any]
+    methods: Methods
+    conditions: Sequence[Mapping[str, Any]]
+    compare: Compare | None
+    factors: list[str]
+
+
 def names_of(key: str | tuple[str, ...]) -> tuple[str, ...]:
     """The methods that one entry of a study's `methods` stands for."""
     return key if isinstance(key, tuple) else (key,)
 
 
-def replicate(study: Study, seed: int, condition: int, replication: int) -> tuple[Key, list[Row]]:
+def replicate(plan: Plan, seed: int, condition: int, replication: int) -> tuple[Key, list[Row]]:
     """The table's rows for one sample."""
     key = (condition, replication)
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
     fates: dict[str, Row] = {}
     results: dict[str, Any] = {}
     with _TURN, threadpool_limits(1):
-        sample = study.generate(rng, **study.conditions[condition])
-        for entry, method in study.methods.items():
+        sample = plan.generate(rng, **plan.conditions[condition])
+        for entry, method in plan.methods.items():
             result, fate = _attempt(method, sample)
             names = names_of(entry)
             fate["seconds"] /= len(names)
@@ -46,8 +53,8 @@ def replicate(study: Study, seed: int, condition: int, replication: int) -> tupl
             if fate["status"] != "failed":
                 one_each = result if isinstance(entry, tuple) else [result]
                 results.update(zip(names, one_each, strict=True))
-        outcomes = study.compare(sample, results) if study.compare else results
-    taken = {*BOOKKEEPING, *study.factors}
+        outcomes = plan.compare(sample, results) if plan.compare else results
+    taken = {*BOOKKEEPING, *plan.factors}
     return key, [
         {"method": name, **fate, **row}
         for name, fate in fates.items()
@@ -55,10 +62,10 @@ def replicate(study: Study, seed: int, condition: int, replication: int) -> tupl
     ]
 
 
-def replicate_on_worker(study: Study, seed: int, *key: int) -> tuple[Key, list[Row]]:
+def replicate_on_worker(plan: Plan, seed: int, *key: int) -> tuple[Key, list[Row]]:
     """Every other worker is busy too, so a method's own parallel work would only queue."""
     with parallel_config(backend="sequential"):
-        return replicate(study, seed, *key)
+        return replicate(plan, seed, *key)
 
 
 def _attempt(method: Callable[[Any], Any], sample: Any) -> tuple[Any, Row]:

@@ -19,6 +19,7 @@ from simulations.runner.journal import Journal, Key
 from simulations.runner.replication import (
     Compare,
     Methods,
+    Plan,
     names_of,
     replicate,
     replicate_on_worker,
@@ -119,7 +120,8 @@ class Study:
     def _complete(self, journal: Journal, wanted: list[Key], seed: int, n_jobs: int | None) -> None:
         task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
         saved = journal.finished()
-        tasks = [task(self, seed, *key) for key in wanted if key not in saved]
+        plan = Plan(self.generate, self.methods, self.conditions, self.compare, self.factors)
+        tasks = [task(plan, seed, *key) for key in wanted if key not in saved]
         finished = workers(n_jobs, return_as="generator_unordered")(tasks)
         n_saved = len(wanted) - len(tasks)
         for key, rows in tqdm(

@@ -3,7 +3,7 @@
 import pytest
 
 from lvmodels.cli import main
-from simulations.checks import dif, fit_statistics
+from simulations.checks import dif, fit_statistics, recovery
 
 
 def test_the_dif_check_finds_its_shifted_items():
@@ -17,6 +17,12 @@ def test_pairs_that_are_never_seen_cost_the_fit_check_a_degree_of_freedom_each()
     one_factor = df.xs(1, level="factors")
     assert set(one_factor.drop("design", level="gaps")) == {20}
     assert set(one_factor.xs("design", level="gaps")) == {16}
+
+
+def test_the_recovery_check_knows_the_truth_of_every_free_parameter():
+    table = recovery.summarise(recovery.STUDY.run(1))
+    assert table.loc["five factors", "intervals"] == 20 + 60 + 10
+    assert (table["coverage"] > 0.8).all() and (table["bias"].abs() < 0.03).all()
 
 
 def test_the_command_counts_the_fits(capsys):
