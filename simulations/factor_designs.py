@@ -25,8 +25,8 @@ class Population:
 
     @property
     def model(self) -> lv.Model:
-        """The model to fit: zeros stay fixed, and all else is free."""
-        return self._model(fixed=[key for key, value in self.truth.items() if value == 0])
+        """The model to fit: zero covariances stay fixed, and all else is free."""
+        return self._model([key for key in self.truth if key[1] == "~~" and not self.truth[key]])
 
     @property
     def standardised_loadings(self) -> dict[Key, float]:
