@@ -184,7 +184,6 @@ class Model(Specification):
         return fit
 
     def _prepare_without_design(self, data: pd.DataFrame, options: dict[str, Any]) -> Problem:
-        self.refuse_regressions("sampling", "Use model.fit.")
         for option in ("weights", "cluster"):
             if (value := options.pop(option, None)) is not None:
                 raise ModelError(

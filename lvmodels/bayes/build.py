@@ -9,14 +9,17 @@ import pymc as pm
 
 from lvmodels.bayes.answers import Method, Recipe, data_of, observe
 from lvmodels.bayes.free import CONDITIONAL, LATENT, MARGINAL, TRAIT, person_labels
-from lvmodels.bayes.likelihood import Likelihood, latent_names
+from lvmodels.bayes.likelihood import Likelihood, latent_names, stacked_matrices
 from lvmodels.bayes.methods import choose_method, node_counts, rough_estimates
 from lvmodels.bayes.priors import free_vector
+from lvmodels.bayes.regressions import covariate_effects
 from lvmodels.bayes.tensors import Tensors
 from lvmodels.bayes.variables import Priors, Variables
 from lvmodels.bayes.workspace import Workspace
 from lvmodels.compiling import in_float64
+from lvmodels.errors import ModelError
 from lvmodels.problem import Problem
+from lvmodels.spec.paths import PathLayout
 from lvmodels.spec.structure import Structure
 
 
@@ -69,11 +72,14 @@ def build(
 ) -> Built:
     """Add the model to the current `pm.Model`, or else to a new one."""
     layout = problem.layout
+    if has_paths := isinstance(layout, PathLayout):
+        _refuse_beside_regressions(layout, options)
     start = rough_estimates(problem)
     with pm.Model.get_context(error_if_none=False) or pm.Model():
         space, labels = Workspace(is_reusable), person_labels(problem.data)
         # A row without answers says nothing, but has a trait, and a place in the user's dimension.
         everyone = options.integrate is False or space.has_dimension("person", labels)
+        everyone &= not has_paths
         rows = np.arange(len(labels)) if everyone else problem.rows
         people = problem.responses if everyone else problem.sample
         person = space.dimension("person", labels[rows])
@@ -82,13 +88,21 @@ def build(
             options.trait_mean, options.trait_sd, options.item_shift, options.item_slope
         )
         method, tilt = choose_method(problem, start, options.integrate, options.nodes, effects)
-        recipe = Recipe(
-            layout, method, node_counts(layout, options.nodes, method), tuple(effects.given)
+        counts = node_counts(layout, options.nodes, method)
+        # The covariates' own moments are rows of the table, but no part of the likelihood.
+        terms = getattr(layout, "terms", ())
+        space.note(
+            *(row for row in layout.table if row.lhs not in terms), layout.items, method, counts
         )
-        space.note(layout.table, layout.items, method, recipe.nodes)
         variables = Variables(tensors, structure, options.priors or {}, options.parameters or {})
         theta = free_vector(variables, start)
         group = space.data("group_code", data_of(people)["group_code"], person)
+        if isinstance(layout, PathLayout) and people.covariates is not None:
+            covariates = space.data(
+                "covariates", people.covariates, person, space.dimension("term", terms)
+            )
+            effects = covariate_effects(layout, stacked_matrices(layout, theta), covariates, group)
+        recipe = Recipe(layout, method, counts, tuple(effects.given))
         correction = (space.numbers(tilt) * (theta - space.numbers(start))).sum()
         inputs = [theta, group, correction, *effects.given.values()]
         if method == "sampled":
@@ -100,3 +114,16 @@ def build(
             inputs += [pm.Deterministic(TRAIT, trait, dims=dims), latent]
         observe(space, CONDITIONAL if method == "sampled" else MARGINAL, recipe, people, *inputs)
     return Built(space, method)
+
+
+def _refuse_beside_regressions(layout: PathLayout, options: Options) -> None:
+    if not layout.n_own:
+        raise ModelError(
+            "This is a path model without factors. Use model.fit, or write it in PyMC."
+        )
+    tensors = options.trait_mean, options.trait_sd, options.item_shift, options.item_slope
+    if options.integrate is False or any(tensor is not None for tensor in tensors):
+        raise ModelError(
+            "Regressions (~) cannot be combined with integrate=False, or with tensors on the trait "
+            "or the items. Leave them out of the syntax, and write them in PyMC too."
+        )

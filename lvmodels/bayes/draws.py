@@ -10,11 +10,14 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes import free
 from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.personal import PersonalIntegral, prior_moments
+from lvmodels.bayes.regressions import covariate_effects
 from lvmodels.errors import ModelError
 from lvmodels.problem import Problem
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.plausible import draw_latent
 from lvmodels.scoring.priors import Normal, Prior
+from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.paths import PathLayout
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,14 @@ class Draws:
         )
 
     def effects_at(self, draw: int) -> Effects:
-        """One draw's, on every row of the data."""
+        """One draw's, on every row of the data; or those of a regression's covariates."""
+        layout = self.problem.layout
+        if isinstance(layout, PathLayout) and layout.terms:
+            stacked = Matrices(
+                *map(np.array, zip(*layout.all_matrices(self.flat[draw]), strict=True))
+            )
+            people = self.problem.responses
+            return covariate_effects(layout, stacked, people.covariates, people.group)
         return self._on_all_rows({name: part[draw] for name, part in self.effects.given.items()})
 
     def at(self, draw: int, group_sizes: Floats) -> AtDraw:

@@ -20,6 +20,7 @@ TRAIT, LATENT = "trait", "latent"
 #: `logit_guess`, they hold every free parameter once.
 DIMS = {
     "loadings": "loading",
+    "regressions": "regression",
     "thresholds": "threshold",
     "intercepts": "intercept",
     "factor_means": "factor_mean",
@@ -52,7 +53,7 @@ def kind(row: Parameter, layout: Layout) -> str:
         return "variances" if row.lhs == row.rhs else "covariances"
     if row.op == "~1":
         return "factor_means" if row.lhs in layout.factors else "intercepts"
-    return "loadings" if row.op == "=~" else "thresholds"
+    return {"=~": "loadings", "~": "regressions", "|": "thresholds"}[row.op]
 
 
 def first_rows(layout: Layout) -> list[Parameter]:

@@ -10,6 +10,7 @@ from pytensor.graph import vectorize_graph
 
 from lvmodels.bayes import ops
 from lvmodels.bayes.effects import Effects, Readings, Sites, of_group, site_stretch
+from lvmodels.bayes.regressions import plain, plain_pattern
 from lvmodels.data.items import FAR, Items
 from lvmodels.families import FAMILIES
 from lvmodels.graphs import structure
@@ -26,11 +27,14 @@ class Likelihood:
 
     def __init__(self, layout: Layout, theta: Any, effects: Effects, group: Any) -> None:
         self.layout, self.items, self.effects, self.group = layout, layout.items, effects, group
-        self.matrices = effects.on_group(_stacked_matrices(layout, theta), slice(None))
+        self.matrices = effects.on_group(
+            plain(layout, stacked_matrices(layout, theta), pt), slice(None)
+        )
+        self.pattern = plain_pattern(layout)
 
     def closed_form(self, values: Any) -> Any:
         """For numeric items."""
-        effects, group, n_factors = self.effects, self.group, len(self.layout.factors)
+        effects, group, n_factors = self.effects, self.group, len(self.pattern.paths)
         readings = Readings(
             *self._by_group(lambda m: Readings.of(m, m.loadings, m.residual_cov, n_factors))
         )
@@ -179,7 +183,7 @@ class Likelihood:
         if n_groups == 1:
             outputs = graph(Matrices(*(matrix[0] for matrix in self.matrices)))
             return [pt.as_tensor(output)[None] for output in outputs]
-        one = Matrices(*(pt.tensor(shape=blank.shape) for blank in self.layout.blank))
+        one = Matrices(*(pt.tensor(shape=part.shape) for part in self.pattern))
         outputs = [pt.as_tensor(output) for output in graph(one)]
         stacks = vectorize_graph(outputs, dict(zip(one, self.matrices, strict=True)))
         return [
@@ -190,7 +194,7 @@ class Likelihood:
 
 def propagation(layout: Layout) -> Propagation:
     """The model's sites. The nodes are chosen here, so it need see no answers."""
-    return Propagation(layout.items, layout.pattern, np.empty((0, len(layout.items.names))))
+    return Propagation(layout.items, plain_pattern(layout), np.empty((0, len(layout.items.names))))
 
 
 def column_items(items: Items) -> np.ndarray:
@@ -212,7 +216,7 @@ def _logp(items: Items, family: str, predictor: Any, answers: Any, parameters: A
     return vectorize_graph(FAMILIES[family].logp(*scalars), scalars)
 
 
-def _stacked_matrices(layout: Layout, theta: Any) -> Matrices:
+def stacked_matrices(layout: Layout, theta: Any) -> Matrices:
     """The groups' matrices on a first axis."""
     # Every entry of every matrix is given a place in one pool: theta, then the constants.
     fixed = np.array([placement.fixed for placement in layout.placements])

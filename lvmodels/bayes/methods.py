@@ -18,6 +18,7 @@ from lvmodels.likelihood import choice
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.problem import Problem
 from lvmodels.spec.layout import Layout
+from lvmodels.spec.paths import PathLayout
 
 type Nodes = int | Sequence[int] | None
 
@@ -53,6 +54,10 @@ def choose_method(
         return "sampled", no_error
     if not layout.items.any_ordinal:
         return "closed form", no_error
+    if isinstance(layout, PathLayout):
+        if propagation(layout).n_sites > 1:
+            solve(layout, problem.sample, "ml")  # refuses an integral that it cannot trust
+        return "sites", no_error
     r, covary = layout.n_first_order, len(choice.covarying_items(layout.pattern))
     has_grid = r <= choice.MOST_ON_GRID and not (effects.is_personal or covary)
     if has_grid and (r <= choice.MOST_ON_SEARCHED_GRID or nodes is not None):

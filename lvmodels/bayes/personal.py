@@ -9,6 +9,7 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes import kernels
 from lvmodels.bayes.effects import Effects, Readings, Sites, site_stretch
 from lvmodels.bayes.likelihood import column_items
+from lvmodels.bayes.regressions import plain
 from lvmodels.data.items import Items, parameter_pool
 from lvmodels.generating.answers import answers_given
 from lvmodels.likelihood.cells import Cells
@@ -38,7 +39,7 @@ def new_answers(
     """People x items, from each person's trait or else from a new one under their prior."""
     values = np.empty((len(group), len(layout.items.names)))
     for g in np.unique(group).tolist():
-        rows, m = group == g, effects.on_group(layout.matrices(theta, g), g)
+        rows, m = group == g, effects.on_group(plain(layout, layout.matrices(theta, g)), g)
         theirs = effects.of_people(rows)
         factors = prior_factors(m, theirs, int(rows.sum()), rng) if trait is None else trait[rows]
         values[rows] = answers_given(layout.items, m, theirs.on_items(factors @ m.loadings.T), rng)

@@ -14,6 +14,7 @@ from lvmodels.bayes import free, kernels
 from lvmodels.bayes.draws import Draws
 from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.personal import PersonalIntegral, new_answers
+from lvmodels.bayes.regressions import plain
 from lvmodels.data.responses import distinct_patterns
 from lvmodels.errors import ModelError
 from lvmodels.graphs.structure import implied_moments
@@ -23,6 +24,7 @@ from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.quadrature import Quadrature
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+from lvmodels.spec.paths import PathLayout
 
 
 def log_likelihoods(draws: Draws, method: str | None = None) -> xr.Dataset:
@@ -83,10 +85,14 @@ def _logliks(draws: Draws, places: Sequence[int], method: str | None) -> Floats:
     problem, layout = draws.problem, draws.problem.layout
     loglik = np.empty((len(places), len(problem.rows)))
     for g, people in problem.sample.group_rows.items():
-        of_group = _loglik_function(layout, problem.sample.values[people], draws.effects, method)
+        of_group = _loglik_function(
+            layout, problem.sample.values[people], draws.effects_at(0), method
+        )
         for row, d in zip(loglik, places, strict=True):
             effects = draws.effects_at(d).of_people(draws.fitted[g])
-            row[people] = of_group(effects.on_group(layout.matrices(draws.flat[d], g), g), effects)
+            row[people] = of_group(
+                effects.on_group(plain(layout, layout.matrices(draws.flat[d], g)), g), effects
+            )
     return loglik
 
 
@@ -95,7 +101,7 @@ def _loglik_function(
 ) -> Callable[[Matrices, Effects], Floats]:
     """One group's log-likelihoods at any draw, with all that draws share done once."""
     items, one_class = layout.items, np.zeros(len(values), int)
-    if effects.is_personal:
+    if effects.is_personal or isinstance(layout, PathLayout):
         return lambda m, effects: PersonalIntegral(items, m, effects, values).integral.loglik
     if not items.any_ordinal:
         patterns = kernels.missing_patterns(values, one_class)

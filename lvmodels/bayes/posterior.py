@@ -26,6 +26,8 @@ from lvmodels.scoring.priors import Prior
 from lvmodels.spec.definitions import Definitions
 from lvmodels.specification import Specification
 
+_WITH_REGRESSIONS = "It has parameters, scores, loo and predictive."
+
 
 @dataclass(repr=False, eq=False)
 class Posterior:
@@ -67,7 +69,6 @@ class Posterior:
 
         `name` is that of the nested `pm.Model`, if the draws hold several scales like this one.
         """
-        model.refuse_regressions("sampling", "Use model.fit.")
         problem = model.prepare(data)
         return cls.of(model, problem, idata, find_scope(problem, idata) if name is None else name)
 
@@ -121,10 +122,12 @@ class Posterior:
     @property
     def calibration(self) -> AtDraw:
         """The item parameters and trait distributions at the posterior mean."""
+        self.model.refuse_regressions("this part of a posterior", _WITH_REGRESSIONS)
         return self._draws.mean(self.group_sizes)
 
     def calibrations(self, draws: int) -> list[AtDraw]:
         """The same at evenly spaced draws; at every draw if there are no more than that."""
+        self.model.refuse_regressions("this part of a posterior", _WITH_REGRESSIONS)
         return [self._draws.at(d, self.group_sizes) for d in self._draws.spaced(draws)]
 
     def scores(
@@ -143,6 +146,12 @@ class Posterior:
         `interval`; and `calibration_sd`, the part of `sd` that is due to the parameters. A row
         without answers gets NaN.
         """
+        if self.model.structure.has_regressions:
+            thetas, data = self._draws.flat[self._draws.spaced(draws)], self._rows(data)
+            frames = (
+                self._at(t).calibration.scores(data, "eap", prior, within_group) for t in thetas
+            )
+            return scores.mixed_scores(list(frames), prior, interval)
         calibrations = self.calibrations(draws)
         data = self._rows(data, calibrations[0].shared_prior(prior, within_group) is None)
         return scores.posterior_scores(calibrations, data, prior, within_group, interval)
@@ -228,10 +237,7 @@ class Posterior:
                 f"The stability tests know the model's own parameters only, not {given[0]}. Use "
                 "model.fit(data).stability(...)."
             )
-        at_mean = Estimates(
-            self.model, self.problem, self._draws.flat.mean(axis=0), self.group_sizes, True, []
-        )
-        return at_mean.stability(covariates, *args, **options)
+        return self._at(self._draws.flat.mean(axis=0)).stability(covariates, *args, **options)
 
     def loo(self, **options: Any) -> Any:
         """`az.loo`, leaving out one person at a time with their factors integrated out."""
@@ -260,6 +266,9 @@ class Posterior:
     @cached_property
     def _draws(self) -> Draws:
         return Draws(self.problem, self.theta, self.idata, self.name)
+
+    def _at(self, theta: Floats) -> Estimates:
+        return Estimates(self.model, self.problem, theta, self.group_sizes, True, [])
 
     def _rows(self, data: pd.DataFrame | None, own_priors: bool = False) -> pd.DataFrame:
         if data is None:

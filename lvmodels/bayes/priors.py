@@ -49,10 +49,10 @@ class _Builder:
         )
         units = dict(zip(items.names, sizes.tolist(), strict=True))
         is_higher = layout.pattern.paths.any(axis=0)
-        for f in np.argsort(is_higher).tolist():  # a marker's unit is needed before its factor's
+        for f in np.argsort(is_higher, stable=True).tolist():  # a marker comes before its factor
             factor, row = layout.factors[f], layout.unit_anchors.get((0, f))
             if row is None or row.value is None:
-                units[factor] = 1.0
+                units.setdefault(factor, 1.0)  # an item that predicts stands among the factors too
             elif row.op == "=~":
                 units[factor] = 0.5 * units[row.rhs] / abs(row.value)
             else:
@@ -81,6 +81,10 @@ class _Builder:
         # PyMC lets a transform read only what its variable depends on already.
         size = assert_op(pt.as_tensor(len(at)), pt.all(numbers[2] > 0))
         return self.variables.register("loadings", at, prior, size, transform=transform)
+
+    def regressions(self, at: Ints) -> Any:
+        unit = self._unit(at) / [self.units[self.rows[i].rhs] for i in at]
+        return self.variables.add("regressions", at, (0, 1.5 * unit))
 
     def thresholds(self, at: Ints) -> Any:
         ladder, items, variable = Ladder.of(self.layout), self.layout.items, self.variables.add
@@ -148,7 +152,7 @@ class _Builder:
         return pt.sqrt(variances)
 
     def _items(self, at: Sequence[int] | Ints) -> list[int]:
-        return [self.layout.position[self.rows[i].lhs] for i in at]
+        return [self.layout.items.names.index(self.rows[i].lhs) for i in at]
 
     def _unit(self, at: Sequence[int] | Ints) -> Floats:
         return np.array([self.units[self.rows[i].lhs] for i in at])

@@ -44,13 +44,25 @@ def posterior_scores(
         else:
             draws = [calibration.for_group(g, prior, within_group) for calibration in calibrations]
             summaries[:, rows] = _summarise(first.codebook.items, draws, values[rows], tails)
+    return _labelled(summaries, data.index, first.factors, prior, interval, len(calibrations))
+
+
+def mixed_scores(frames: Sequence[pd.DataFrame], prior: Prior, interval: float) -> xr.Dataset:
+    """The same from what `Fit.scores` gives at each draw."""
+    tables = (frame.to_numpy() for frame in frames)
+    summaries = _mixed(((t[:, ::2], t[:, 1::2] ** 2) for t in tables), tail_shares(interval))
+    index, factors = frames[0].index, frames[0].columns[::2]
+    return _labelled(summaries, index, factors, prior, interval, len(frames))
+
+
+def _labelled(
+    summaries: Floats, index: pd.Index, factors: Sequence[str], prior: Prior, interval: float,
+    draws: int,
+) -> xr.Dataset:  # fmt: skip
     return xr.Dataset(
-        {
-            name: (("person", "factor"), part)
-            for name, part in zip(SUMMARIES, summaries, strict=True)
-        },
-        person_coords(data.index, first.factors),
-        {"prior": str(prior), "interval": interval, "draws": len(calibrations)},
+        {n: (("person", "factor"), part) for n, part in zip(SUMMARIES, summaries, strict=True)},
+        person_coords(index, factors),
+        {"prior": str(prior), "interval": interval, "draws": draws},
     )
 
 

@@ -61,9 +61,9 @@ class Workspace:
         self.inputs.append(pytensor.shared(values, name, shape=values.shape))
         return self.inputs[-1]
 
-    def data(self, name: str, values: np.ndarray, dimension: str) -> Any:
+    def data(self, name: str, values: np.ndarray, *dims: str) -> Any:
         """The same for values that the user sees, and that may change in number."""
-        self.inputs.append(pm.Data(name, values, dims=dimension))
+        self.inputs.append(pm.Data(name, values, dims=dims))
         return self.inputs[-1]
 
 

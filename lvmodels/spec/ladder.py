@@ -30,9 +30,9 @@ class Ladder:
     def of(cls, layout: Layout) -> Ladder:
         """Walk outward from the fixed thresholds, and else from an item's middle one."""
         rows = [row for row in layout.table if row.is_threshold]
-        neighbours = defaultdict(list)
+        neighbours, item = defaultdict(list), layout.items.names.index
         for below, above in pairwise(rows):
-            is_ordered = layout.items.cumulative[layout.position[below.lhs]]
+            is_ordered = layout.items.cumulative[item(below.lhs)]
             if is_ordered and (below.lhs, below.group) == (above.lhs, above.group):
                 neighbours[_node(below)].append((above, 1))
                 neighbours[_node(above)].append((below, -1))
@@ -49,7 +49,7 @@ class Ladder:
                         queue.append((other, ladder.routes[other.free][1]))
 
         def off_centre(row: Parameter) -> float:
-            return abs(int(row.rhs[1:]) - layout.items.n_categories[layout.position[row.lhs]] / 2)
+            return abs(int(row.rhs[1:]) - layout.items.n_categories[item(row.lhs)] / 2)
 
         for row in rows:
             if row.value is not None:

@@ -110,7 +110,6 @@ def test_what_cannot_allow_for_regressions_says_so(fit, data):
     model = fit.model
     for name, call in {
         "WLSMV": lambda: model.fit(data, "wlsmv"),
-        "sampling": lambda: model.sample(data),
         "moderate": lambda: model.moderate(data, ["z"]),
         "forests": lambda: forest.LVForest(model, ["z"]),
         "dif": fit.dif,
