@@ -108,6 +108,7 @@ def _covariate_records(space: CovariateSpace, encode: Callable[[Any], list[Any]]
             "typical": space.typical[c],
             "had_missing": space.had_missing[c],
             "n_rare": space.n_rare[c],
+            "by_frequency": space.by_frequency[c],
         }
         for c, covariate in enumerate(space.covariates)
     ]
@@ -122,6 +123,7 @@ def _space(
         had_missing=[covariate["had_missing"] for covariate in saved],
         n_rare=[covariate.get("n_rare", 0) for covariate in saved],
         n_people=n_people,
+        by_frequency=[covariate.get("by_frequency", []) for covariate in saved],
     )
 
 

@@ -36,13 +36,15 @@ def _by_levels(
     sample: Subsample, space: CovariateSpace, c: int, tally: Tally, min_size: int
 ) -> Sides | None:
     present, sizes, totals = sample.level_totals(c)
-    chosen = _best_partition(sizes, totals, min_size)
+    is_pooled = sample.pooled_levels(sizes, totals)
+    chosen = _best_pooled_partition(sizes, totals, is_pooled, min_size)
     if chosen is None:
         return None
     level_of_rank = tally.values.astype(int)
-    # Levels that this node lacks follow its larger side, so that new people have a leaf.
+    # So that new people have a leaf, absent levels follow the rare ones, or else the larger side.
     is_larger = 2 * sizes @ chosen >= len(sample.rows)
-    on_left = np.full(len(space.covariates[c].labels) + space.had_missing[c], is_larger)
+    absent_go_left = chosen[is_pooled][0] if is_pooled.any() else is_larger
+    on_left = np.full(len(space.covariates[c].labels) + space.had_missing[c], absent_go_left)
     on_left[level_of_rank[present]] = chosen
     left, right = (
         Condition(c, levels=tuple(side.nonzero()[0].tolist())) for side in (on_left, ~on_left)
@@ -67,6 +69,18 @@ def _by_bound(
     if missing_go_left:
         return Sides(left._replace(missing=True), right, with_missing)
     return Sides(left, right._replace(missing=True), without)
+
+
+def _best_pooled_partition(
+    sizes: Floats, totals: Floats, is_pooled: Mask, min_size: int
+) -> Mask | None:
+    """Pooled levels stay together, as noise alone would choose a side for each."""
+    if not is_pooled.any():
+        return _best_partition(sizes, totals, min_size)
+    _, block = np.unique(np.where(is_pooled, -1, np.arange(len(sizes))), return_inverse=True)
+    in_block = np.eye(block.max() + 1)[block].T
+    chosen = _best_partition(in_block @ sizes, in_block @ totals, min_size)
+    return None if chosen is None else chosen[block] == chosen[block[sizes.argmax()]]
 
 
 def _best_partition(sizes: Floats, totals: Floats, min_size: int) -> Mask | None:

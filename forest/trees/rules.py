@@ -17,6 +17,9 @@ from lvmodels.partition import (
     RankedCovariates,
 )
 
+_MOST_LISTED = 8  # a longer list of levels is cut to its most frequent few
+_FEW = 4
+
 
 class Condition(NamedTuple):
     """`low < number <= high`, or one of `levels` if nominal; `missing` admits the missing too."""
@@ -61,6 +64,7 @@ class CovariateSpace:
     A value that growing never saw (a new level, or a gap in a covariate that had none) is taken
     as the covariate's `typical` one: its median, or its most frequent level. Where rare levels
     were pooled, a new level joins them. `n_rare` of the `n_people` had a label that is not listed.
+    `by_frequency` has the levels of each nominal covariate that has many, most frequent first.
     """
 
     covariates: Sequence[Covariate]
@@ -68,29 +72,37 @@ class CovariateSpace:
     had_missing: Sequence[bool]
     n_rare: Sequence[int]
     n_people: int
+    by_frequency: Sequence[Sequence[int]]
 
     @classmethod
     def of(cls, ranked: RankedCovariates, n_rare: Sequence[int]) -> CovariateSpace:
         """Describe the covariates of the data that a forest grows on."""
-        typical, had_missing = [], []
+        typical, had_missing, by_frequency = [], [], []
         for c, covariate in enumerate(ranked.covariates):
             tally = Tally.of(ranked, c)
+            has_many = covariate.kind == "nominal" and len(tally.values) > _MOST_LISTED
+            order = np.argsort(-tally.counts, kind="stable") if has_many else []
+            by_frequency.append(tally.values[order].astype(int).tolist())
             if covariate.kind == "nominal":
                 typical.append(float(tally.values[tally.counts.argmax()]))
                 had_missing.append(len(covariate.labels) in tally.values)
             else:
                 typical.append(tally.middle() if len(tally.values) else 0.0)
                 had_missing.append(bool((ranked.ranks[c] < 0).any()))
-        return cls(ranked.covariates, typical, had_missing, n_rare, ranked.ranks.shape[1])
+        n_people = ranked.ranks.shape[1]
+        return cls(ranked.covariates, typical, had_missing, n_rare, n_people, by_frequency)
 
     def without_long_lists(self, used: Container[int]) -> CovariateSpace:
         """The same for rules on the `used` covariates, with any other's many levels all pooled."""
         covariates, typical, n_rare = list(self.covariates), list(self.typical), list(self.n_rare)
+        by_frequency = [order if c in used else [] for c, order in enumerate(self.by_frequency)]
         for c, covariate in enumerate(self.covariates):
             if c not in used and covariate.kind == "nominal" and len(covariate.labels) > LONG_LIST:
                 covariates[c] = replace(covariate, labels=[RARE])
                 typical[c], n_rare[c] = 0.0, self.n_people
-        return replace(self, covariates=covariates, typical=typical, n_rare=n_rare)
+        return replace(
+            self, covariates=covariates, typical=typical, n_rare=n_rare, by_frequency=by_frequency
+        )
 
     @property
     def names(self) -> list[str]:
@@ -142,10 +154,18 @@ class CovariateSpace:
         every_level = range(len(covariate.labels) + self.had_missing[c])
         outside = [level for level in every_level if level not in inside]
         negated = len(inside) > max(4, len(outside))
-        labels = [str(self.label(c, level)) for level in (outside if negated else inside)]
-        if len(labels) == 1:
-            return f"{covariate.name} {'!=' if negated else '='} {labels[0]}"
-        return f"{covariate.name} {'not in' if negated else 'in'} {{{', '.join(labels)}}}"
+        levels = outside if negated else inside
+        if len(levels) == 1:
+            return f"{covariate.name} {'!=' if negated else '='} {self.label(c, levels[0])}"
+        return f"{covariate.name} {'not in' if negated else 'in'} {{{self._listed(c, levels)}}}"
+
+    def _listed(self, c: int, levels: Sequence[int]) -> str:
+        rest = ""
+        if len(levels) > _MOST_LISTED and self.by_frequency[c]:
+            rest = f" and {len(levels) - _FEW} rarer levels"
+            nameable = {level for level in levels if self.label(c, level) != RARE}
+            levels = [level for level in self.by_frequency[c] if level in nameable][:_FEW]
+        return ", ".join(str(self.label(c, level)) for level in levels) + rest
 
     def _range(self, condition: Condition) -> str:
         c, low, high = condition.covariate, condition.low, condition.high

@@ -157,6 +157,10 @@ class Subsample:
         """
         return self._process.level_totals(c)
 
+    def pooled_levels(self, sizes: Floats, totals: Floats) -> Mask:
+        """Of a nominal covariate's `level_totals`, the rare ones, if they say more as one level."""
+        return self._process.pooled_levels(sizes, totals)
+
     def statistic(self, goes_left: Mask) -> float:
         """The LM statistic of a division of these people."""
         return division_statistic(self._process.z, goes_left)

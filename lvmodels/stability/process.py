@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lvmodels.arrays import Floats, Ints
+from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.covariates import RankedCovariates
 from lvmodels.estimation.solve import Solution
 from lvmodels.stability import design, pvalues, scan
@@ -58,6 +58,11 @@ class Process:
         """Covariate c's ranks that occur here, with their counts and sums of z."""
         ranked = self.covariates
         return scan.level_totals(self.z, ranked.ranks[c], self.rows, ranked.n_ranks[c])
+
+    def pooled_levels(self, sizes: Floats, totals: Floats) -> Mask:
+        """Of a nominal covariate's `level_totals`, the rare ones, if they say more as one level."""
+        is_pooled = scan.nominal_test(sizes, totals, float(len(self.z)), self._excess)[2]
+        return scan.rare_levels(sizes) & is_pooled
 
     def quick_tests(
         self, chosen: Ints, min_size: int = 1, enough: float = -np.inf
@@ -135,9 +140,8 @@ class Process:
             if len(sizes) >= n - 1:
                 return _UNTESTED
             if not is_costly:
-                return _Test(*scan.compare_levels(sizes, totals, n, self._excess))
-            statistic, value = self._costly_statistic(self.ranks(c))
-            return _Test(statistic, pvalues.log_chi2_tail(value, k * (len(sizes) - 1)))
+                return _Test(*scan.nominal_test(sizes, totals, n, self._excess)[:2])
+            return self._costly_nominal_test(self.ranks(c), present, sizes)
         statistic, value, best, times = scan.scan_cuts(
             sizes, totals, n, trim, float(min_size), self._excess
         )
@@ -151,6 +155,21 @@ class Process:
             statistic, value, cut_after = self._best_costly_cut(self.ranks(c), tried)
         tail = pvalues.precise_log_maximum_tail if precise else pvalues.log_maximum_tail
         return _Test(statistic, tail(value, k, times), cut_after)
+
+    def _costly_nominal_test(self, ranks: Ints, present: Ints, sizes: Floats) -> _Test:
+        """As `scan.nominal_test`."""
+
+        def compare(sides: Ints) -> _Test:
+            statistic, value = self._costly_statistic(sides)
+            df = self.z.shape[1] * (len(np.unique(sides)) - 1.0)
+            return _Test(statistic, pvalues.log_chi2_tail(value, df))
+
+        apart, rare = compare(ranks), present[scan.rare_levels(sizes)]
+        if not (self._small_sample and len(rare)):
+            return apart
+        pooled = compare(np.where(np.isin(ranks, rare), rare[0], ranks))
+        statistic, log_p, _ = min(pooled, apart, key=lambda test: test.log_pvalue)
+        return _Test(statistic, min(log_p + scan.LOG_TWO_TESTS, 0.0))
 
     def _best_costly_cut(self, ranks: Ints, cuts: Ints) -> tuple[float, float, int]:
         sides = (np.where(ranks < 0, -1, ranks > cut) for cut in cuts)

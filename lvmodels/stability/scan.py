@@ -13,6 +13,13 @@ from lvmodels.stability.pvalues import (
     permutation_moments,
 )
 
+# A nominal level is rare if it has both fewer people, and a smaller share of them, than these.
+_RARE_SIZE, _RARE_SHARE = 50, 0.05
+_FEWEST_POOLED = 3
+
+#: What a log p-value pays for being the lower of two: with rare levels apart, and pooled.
+LOG_TWO_TESTS = math.log(2)
+
 
 def division_statistic(z: Floats, members: Mask) -> float:
     """The LM statistic of some people against the rest."""
@@ -113,6 +120,47 @@ def compare_levels(sizes: Floats, totals: Floats, n: float, excess: float) -> tu
 
 
 @kernel
+def rare_levels(sizes: Floats) -> Mask:
+    """The levels to pool; none if they are few, or all. Sizes alone decide, so tests stay valid."""
+    is_rare = sizes < min(_RARE_SIZE, _RARE_SHARE * sizes.sum())
+    return is_rare & (_FEWEST_POOLED <= is_rare.sum() < len(sizes))
+
+
+@kernel
+def pool_levels(sizes: Floats, totals: Floats, is_rare: Mask) -> tuple[Floats, Floats]:
+    """The common levels' sizes and totals, and last the rare ones' together."""
+    n_common = len(sizes) - is_rare.sum()
+    pooled_sizes, pooled_totals = np.zeros(n_common + 1), np.zeros((n_common + 1, totals.shape[1]))
+    n_seen = 0
+    for level in range(len(sizes)):
+        place = n_common if is_rare[level] else n_seen
+        n_seen += not is_rare[level]
+        pooled_sizes[place] += sizes[level]
+        for j in range(totals.shape[1]):
+            pooled_totals[place, j] += totals[level, j]
+    return pooled_sizes, pooled_totals
+
+
+@kernel
+def nominal_test(
+    sizes: Floats, totals: Floats, n: float, excess: float
+) -> tuple[float, float, bool]:
+    """LM and its log p-value, and whether they come from pooling the rare levels.
+
+    Each rare level adds as many degrees of freedom as a common one, and can drown what the common
+    ones show. But many small levels can also hold all the evidence, so both ways are tried.
+    """
+    statistic, log_p = compare_levels(sizes, totals, n, excess)
+    is_rare = rare_levels(sizes)
+    if math.isnan(excess) or not is_rare.any():
+        return statistic, log_p, False
+    pooled_sizes, pooled_totals = pool_levels(sizes, totals, is_rare)
+    pooled, pooled_log_p = compare_levels(pooled_sizes, pooled_totals, n, excess)
+    lowest = min(min(log_p, pooled_log_p) + LOG_TWO_TESTS, 0.0)
+    return (pooled, lowest, True) if pooled_log_p <= log_p else (statistic, lowest, False)
+
+
+@kernel
 def scan_covariates(
     z: Floats,
     ranks: Ints,
@@ -137,7 +185,7 @@ def scan_covariates(
             if len(times):
                 log_p[c], cut_after[c] = log_maximum_tail(value, k, times), present[best]
         elif 1 < len(sizes) < n - 1 and n - sizes.max() >= min_size:
-            log_p[c] = compare_levels(sizes, totals, n, excess)[1]
+            log_p[c] = nominal_test(sizes, totals, n, excess)[1]
         if log_p[c] < enough:
             break
     return log_p, cut_after
