@@ -13,6 +13,7 @@ from forest.scale import links
 from forest.search import chance
 from forest.search.growing import grow
 from forest.search.nodes import Grower
+from forest.search.refining import refine_fallback
 from forest.settings import Settings
 from forest.trees.anonymity import Tally, without_rare_labels
 from forest.trees.rules import CovariateSpace
@@ -102,10 +103,12 @@ class LVForest(Settings):
         min_leaf = self.min_leaf or max(150, 4 * len(root.theta))
         tallies = [Tally.of(ranked, c) for c in range(len(self.covariates))]
         grower = Grower(settings, refitter, space, tallies, min_leaf)
-        trees = grow(grower, space.numbers(data), problem.rows, everyone)
+        numbers = space.numbers(data)
+        trees = grow(grower, numbers, problem.rows, everyone)
         links.reject_unlinkable(settings, measurement, trees.leaves)
         if self.check_leaves:
             chance.weigh(trees.leaves, self.rmsea, self.confidence)
+        refine_fallback(grower, trees, numbers, problem.rows)
         link = links.link(settings, measurement, trees)
         return GrownForest(replace(settings, min_leaf=min_leaf), root, space, trees, link)
 

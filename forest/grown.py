@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from forest.explaining import dependence, follow_up, tables
+from forest.explaining.diagnosis import Diagnosis, diagnose
 from forest.reporting import summary
 from forest.scale.links import Link
 from forest.scoring import averaging
@@ -95,11 +96,22 @@ class GrownForest:
         """How many people were scored on each basis, and how far the prior moves their scores."""
         return tables.overview(self.ensemble)
 
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """What is wrong with the model, if it misfits in nearly every stable leaf; else None."""
+        return diagnose(self.ensemble)
+
     @property
     def findings(self) -> tables.Findings:
         """The tables that the summary and the report show."""
         return tables.Findings(
-            self.ensemble, self.leaves, self.subgroups, self.importance, self.drivers, self.overview
+            self.ensemble,
+            self.leaves,
+            self.subgroups,
+            self.importance,
+            self.drivers,
+            self.overview,
+            self.diagnosis,
         )
 
     def summary(self) -> str:

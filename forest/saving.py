@@ -35,7 +35,9 @@ def save_forest(
     tables = {
         "nodes": map(_node_record, trees.nodes),
         "splits": map(_split_record, trees.splits),
-        "leaves": map(_leaf_record, trees.leaves, link.shifts, link.scales, strict=True),
+        "leaves": map(
+            _leaf_record, trees.leaves, link.shifts, link.scales, link.errors, strict=True
+        ),
         "link": link.table.to_dict("records"),
     }
     used = {split.cut.left.covariate for split in trees.splits}
@@ -75,6 +77,7 @@ def load_forest(
                 shifts=np.array([leaf["shifts"] for leaf in leaves]),
                 scales=np.array([leaf["scales"] for leaf in leaves]),
                 table=pd.DataFrame(indicators),
+                errors=np.array([_link_errors(leaf) for leaf in leaves]),
             ),
         )
         overview = saved["overview"]
@@ -189,7 +192,7 @@ def _split(saved: Record) -> Split:
     )
 
 
-def _leaf_record(leaf: Leaf, shifts: np.ndarray, scales: np.ndarray) -> Record:
+def _leaf_record(leaf: Leaf, shifts: np.ndarray, scales: np.ndarray, errors: np.ndarray) -> Record:
     fit = leaf.fit
     return {
         "node": leaf.node,
@@ -203,6 +206,8 @@ def _leaf_record(leaf: Leaf, shifts: np.ndarray, scales: np.ndarray) -> Record:
         "test": fit.test and {name: getattr(fit.test, name) for name in _TEST_FIELDS},
         "shifts": shifts,
         "scales": scales,
+        "link_errors": errors.ravel(),
+        "is_rough": fit.is_rough,
     }
 
 
@@ -215,8 +220,14 @@ def _leaf(saved: Record) -> Leaf:
         pvalue=saved["stability_pvalue"],
         test=saved["test"] and ChiSquare(**saved["test"]),
         confidence=saved["confidence"],
+        is_rough=saved.get("is_rough", False),
     )
     return Leaf(node=saved["node"], fit=fit, trees=np.array(saved["trees"]))
+
+
+def _link_errors(saved: Record) -> np.ndarray:
+    """Format 1 took the leaves' estimates as known."""
+    return np.reshape(saved.get("link_errors", [0.0] * 4 * len(saved["shifts"])), (-1, 2, 2))
 
 
 def _array(numbers: Any) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from forest.explaining.diagnosis import Diagnosis
 from forest.scoring.averaging import average
 from forest.scoring.ensemble import ROOT, Ensemble
 
@@ -18,6 +19,7 @@ class Findings(NamedTuple):
     importance: pd.DataFrame
     drivers: pd.DataFrame
     overview: pd.Series
+    diagnosis: Diagnosis | None
 
 
 def leaves(ensemble: Ensemble) -> pd.DataFrame:

@@ -37,6 +37,14 @@ def align(leaves: Indicators, weights: Floats, usable: Mask, robust: bool) -> tu
     return shift, scale
 
 
+def alignment_errors(leaves: Indicators, usable: Mask) -> Floats:
+    """Leaves x 2 x 2: the covariance of the errors in the shift and scale that `align` finds."""
+    of_scale, of_shift = (leaves.values[0] ** 2 / leaves.variances) @ usable
+    information = np.column_stack([of_shift, of_scale])
+    variances = np.divide(1, information, out=np.zeros_like(information), where=information > 0)
+    return variances[:, :, None] * np.eye(2)
+
+
 def agreement_pvalues(leaves: Indicators, shift: Floats, scale: Floats, shares: Floats) -> Floats:
     """By indicator, a test that it is alike in the leaves of an average tree.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from forest.scale.alignment import agreement_pvalues, align
+from forest.scale.alignment import agreement_pvalues, align, alignment_errors
 from forest.settings import Settings
 from forest.trees.records import Leaf, LeafFit, Trees
 from lvmodels import Fit, ModelError
@@ -24,12 +24,19 @@ _BY_AGREEMENT = ("aligned", "anchored")  # the other methods take the scale that
 class Link:
     """Leaf i's factors are (eta - shifts[i]) / scales[i] on the forest's scale.
 
-    `table` has a row per factor and indicator: `method`, `pvalue` and `supports`.
+    `table` has a row per factor and indicator: `method`, `pvalue` and `supports`. `errors` is
+    leaves x factors x 2 x 2: the covariance of the estimates of a leaf's mean and SD on that scale.
     """
 
     shifts: Floats
     scales: Floats
     table: pd.DataFrame
+    errors: Floats
+
+    def error_variances(self, leaf: int, z: Floats) -> Floats:
+        """What the leaf's uncertain place adds to scores that lie z of its SDs above its mean."""
+        errors = self.errors[leaf]
+        return errors[:, 0, 0] + 2 * z * errors[:, 0, 1] + z**2 * errors[:, 1, 1]
 
     def describe(self) -> list[str]:
         """By factor, what the link rests on and whether that is enough."""
@@ -66,7 +73,7 @@ def link(settings: Settings, measurement: Measurement, trees: Trees) -> Link:
     # As in the comparison, the root comes first. It has no weight.
     weights = np.array([0, *(len(leaf.trees) for leaf in fitted)], np.float64)
     shifts = np.zeros((len(weights), len(measurement.factors)))
-    scales, rows = np.ones_like(shifts), []
+    scales, errors, rows = np.ones_like(shifts), np.zeros((*shifts.shape, 2, 2)), []
     if comparison and settings.scale == "marker":
         scales[:] = [measurement.marker_units(theta) for theta in (measurement.root.theta, *thetas)]
     for f, factor in enumerate(measurement.factors):
@@ -78,14 +85,20 @@ def link(settings: Settings, measurement: Measurement, trees: Trees) -> Link:
             if method in _BY_AGREEMENT:
                 shift, scale = align(indicators, weights, steering, robust=method == "aligned")
                 shifts[:, f], scales[:, f] = _relative_to_root(means + sds * shift, sds * scale)
+                units = (sds / scales[:, f])[:, None, None]
+                errors[:, f] = alignment_errors(indicators, steering) * units**2
             else:
                 shift, scale = -means / sds, scales[:, f] / sds
+                for place, leaf in enumerate(fitted, 1):
+                    if method != "marker" and leaf.fit.moment_errors is not None:
+                        errors[place, f] = leaf.fit.moment_errors[f]
             pvalues = agreement_pvalues(indicators, shift, scale, weights / settings.n_trees)
         supports = pvalues >= _AGREEING if method == "aligned" else steering
         rows += [(factor.name, *row, method) for row in zip(names, pvalues, supports, strict=True)]
     table = pd.DataFrame(rows, columns=["factor", "indicator", "pvalue", "supports", "method"])
     shape = len(trees.leaves), len(measurement.factors)
-    linked = Link(np.zeros(shape), np.ones(shape), table)
+    linked = Link(np.zeros(shape), np.ones(shape), table, np.zeros((*shape, 2, 2)))
+    linked.errors[places] = errors[1:]
     linked.shifts[places], linked.scales[places] = shifts[1:], scales[1:]
     return linked
 

@@ -14,7 +14,7 @@ from lvmodels.partition import (
 
 
 class Averages(NamedTuple):
-    """People x factors, with the leaves' disagreement in the errors; and a count by person."""
+    """People x factors, with all the leaves' uncertainty in the errors; and a count by person."""
 
     scores: Floats
     errors: Floats
@@ -40,14 +40,20 @@ def average(ensemble: Ensemble, people: People, method: str, shared: Normal | No
     gaps, squares = np.zeros((2, n, n_factors))
     weights, n_subgroups = np.zeros((n, 1)), np.zeros(n, int)
     for leaf, rows, weight, is_relevant in ensemble.sources(people):
-        scores, errors = ensemble.calibration(leaf).score_values(
+        calibration = ensemble.calibration(leaf)
+        scores, errors = calibration.score_values(
             people.values[rows], people.group[rows], method, shared
         )
+        variances = errors**2
+        if leaf != ROOT:
+            trait = calibration.distributions[0]
+            z = (scores - trait.mean) / np.sqrt(trait.cov.diagonal())
+            variances += ensemble.link.error_variances(leaf, np.where(np.isfinite(z), z, 0))
         origin = first[rows] = np.where(weights[rows] > 0, first[rows], scores)
         gap = np.subtract(scores, origin, out=np.zeros_like(scores), where=np.isfinite(origin))
         weights[rows] += weight
         gaps[rows] += weight * gap
-        squares[rows] += weight * (gap**2 + errors**2)
+        squares[rows] += weight * (gap**2 + variances)
         n_subgroups[rows] += is_relevant
     with np.errstate(invalid="ignore"):
         mean_gap = gaps / weights

@@ -10,7 +10,7 @@ import pandas as pd
 
 from forest.scale.links import Link
 from forest.settings import Settings
-from forest.trees.records import Trees
+from forest.trees.records import Tiers, Trees
 from forest.trees.rules import CovariateSpace
 from lvmodels import Calibration, Fit
 from lvmodels.arrays import Floats, Ints, Mask
@@ -46,14 +46,6 @@ class Source(NamedTuple):
     is_relevant: bool
 
 
-class Tiers(NamedTuple):
-    """The leaves that may score people, best first. Without a fallback, only the relevant may."""
-
-    relevant: list[int]
-    stable: list[int]
-    unstable: list[int]
-
-
 @dataclass(frozen=True)
 class Ensemble:
     """The trees, and their leaves' models on the forest's scale."""
@@ -81,15 +73,7 @@ class Ensemble:
     @cached_property
     def tiers(self) -> Tiers:
         """The leaves that have estimates."""
-        tiers = Tiers([], [], [])
-        for i, leaf in enumerate(self.trees.leaves):
-            if leaf.fit.theta is None:
-                continue
-            if leaf.fit.verdict == "relevant":
-                tiers.relevant.append(i)
-            elif self.settings.fallback:
-                (tiers.unstable if leaf.fit.verdict == "unstable" else tiers.stable).append(i)
-        return tiers
+        return self.trees.tiers(self.settings.fallback)
 
     def people(self, data: pd.DataFrame | None = None) -> People:
         """New or fitted rows, encoded for the trees."""
@@ -101,14 +85,10 @@ class Ensemble:
         """Each leaf that scores anyone. A person is scored from the best tier that they are in."""
         waiting = people.answered.copy()
         for leaves in self.tiers:
-            for i, rows in self.trees.members(leaves, people.numbers, np.flatnonzero(waiting)):
+            exact = [i for i in leaves if not self.trees.leaves[i].fit.is_rough]
+            for i, rows in self.trees.members(exact, people.numbers, np.flatnonzero(waiting)):
                 waiting[rows] = False
-                yield Source(i, rows, self.weight(i), is_relevant=leaves is self.tiers.relevant)
+                weight = self.trees.weight(i, self.settings.size_power)
+                yield Source(i, rows, weight, is_relevant=leaves is self.tiers.relevant)
         if self.settings.fallback and waiting.any():
             yield Source(ROOT, np.flatnonzero(waiting), 1.0, is_relevant=False)
-
-    def weight(self, leaf: int) -> float:
-        """A leaf counts once for each tree that ends in it, and for more if it is large."""
-        record = self.trees.leaves[leaf]
-        share = self.trees.nodes[record.node].n / self.trees.nodes[0].n
-        return len(record.trees) * share**self.settings.size_power

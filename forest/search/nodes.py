@@ -122,7 +122,7 @@ class _Node:
         if test and settings.check_leaves and not test.rmsea <= settings.rmsea:
             untested = replace(leaf, verdict="untested", detail="no degrees of freedom")
             leaf = replace(leaf, verdict="misfit") if test.df > 0 else untested
-        return replace(leaf, theta=estimates.theta, answers=estimates.answers, test=test)
+        return replace(leaf.with_estimates(estimates), test=test)
 
     def _stability(self) -> LeafFit:
         if not self.sample.is_testable:

@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from forest.trees.rules import Condition, Rule
 from lvmodels.arrays import Floats, Ints
-from lvmodels.partition import (
-    ChiSquare,
-)
+from lvmodels.partition import ChiSquare, Estimates
 
 #: Why a leaf is not relevant, in the order checked.
 REASONS = {
@@ -66,6 +65,18 @@ class LeafFit:
     pvalue: float = np.nan  # of the least stable covariate, adjusted as the settings say
     test: ChiSquare | None = None
     confidence: float = np.nan
+    is_rough: bool = False  # a search fit, which describes the leaf but scores nobody
+    moment_errors: Floats | None = None  # as in `Subsample.estimates`; needed only to link
+
+    def with_estimates(self, estimates: Estimates) -> LeafFit:
+        """The same verdict, with these estimates."""
+        return replace(
+            self,
+            theta=estimates.theta,
+            answers=estimates.answers,
+            is_rough=estimates.is_rough,
+            moment_errors=estimates.moment_errors,
+        )
 
 
 @dataclass
@@ -77,6 +88,14 @@ class Leaf:
     trees: Ints
 
 
+class Tiers(NamedTuple):
+    """The leaves that may score people, best first. Without a fallback, only the relevant may."""
+
+    relevant: list[int]
+    stable: list[int]
+    unstable: list[int]
+
+
 @dataclass
 class Trees:
     """Every node, split and leaf. Node 0 is the root."""
@@ -84,6 +103,23 @@ class Trees:
     nodes: list[Node] = field(default_factory=list)
     splits: list[Split] = field(default_factory=list)
     leaves: list[Leaf] = field(default_factory=list)
+
+    def tiers(self, fallback: bool) -> Tiers:
+        """The leaves that have estimates."""
+        tiers = Tiers([], [], [])
+        for i, leaf in enumerate(self.leaves):
+            if leaf.fit.theta is None:
+                continue
+            if leaf.fit.verdict == "relevant":
+                tiers.relevant.append(i)
+            elif fallback:
+                (tiers.unstable if leaf.fit.verdict == "unstable" else tiers.stable).append(i)
+        return tiers
+
+    def weight(self, leaf: int, size_power: float) -> float:
+        """A leaf counts once for each tree that ends in it, and for more if it is large."""
+        record = self.leaves[leaf]
+        return len(record.trees) * (self.nodes[record.node].n / self.nodes[0].n) ** size_power
 
     def members(
         self,

@@ -18,7 +18,7 @@ from lvmodels.estimation.normal import NormalML
 from lvmodels.estimation.penalty import PenalisedPoint, Penalty, with_family_priors
 from lvmodels.estimation.start import start_values
 from lvmodels.estimation.wls import DiagonalWLS, FullWLS
-from lvmodels.linalg import flat_variables
+from lvmodels.linalg import flat_variables, inverse
 from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
@@ -39,6 +39,11 @@ class Solution:
     def covariance(self) -> Floats:
         """The covariance of the estimates; at a posterior mode, of the Laplace approximation."""
         return self.estimator.covariance(_with_prior(self.point, self.penalty))
+
+    def quick_covariance(self) -> Floats:
+        """Nearly the same, from the expected information, which the search has at hand."""
+        point = _with_prior(self.point, self.penalty)
+        return self.estimator.sandwich(point, inverse(point.expected_information()))
 
     @cached_property
     def groups(self) -> list[Matrices]:

@@ -1,3 +1,6 @@
+from .amendments import Amendment as Amendment
+from .amendments import best_amendment as best_amendment
+from .amendments import residual_pairs as residual_pairs
 from .indicators import Indicators as Indicators
 from .measurement import Measurement as Measurement
 from .measurement import Normal as Normal
@@ -6,6 +9,7 @@ from .painting import style as style
 from .presenting import Presenter as Presenter
 from .refitting import ChiSquare as ChiSquare
 from .refitting import Covariate as Covariate
+from .refitting import Estimates as Estimates
 from .refitting import RankedCovariates as RankedCovariates
 from .refitting import Refitter as Refitter
 from .refitting import Subsample as Subsample

@@ -16,6 +16,7 @@ from lvmodels.estimation.penalty import Penalty
 from lvmodels.estimation.solve import Solution, rough_tolerance, solve
 from lvmodels.fit import Fit
 from lvmodels.partition.drivers import Drivers
+from lvmodels.partition.moments import moment_errors
 from lvmodels.partition.normal_theory import as_numeric
 from lvmodels.problem import Problem
 from lvmodels.spec.layout import Layout
@@ -23,7 +24,7 @@ from lvmodels.stability.focus import Focus, Parameters
 from lvmodels.stability.process import Process
 from lvmodels.stability.scan import division_statistic
 
-__all__ = ["ChiSquare", "Covariate", "RankedCovariates", "Refitter", "Subsample"]
+__all__ = ["ChiSquare", "Covariate", "Estimates", "RankedCovariates", "Refitter", "Subsample"]
 
 _FINE = 1e-3  # estimates are then within 0.05 standard errors of the maximum
 _MOST_STEPS = 40
@@ -99,15 +100,35 @@ class Refitter:
         tested = self._tested
         return Subsample(self, rows, tested.fit(rows, None, rough_tolerance(tested.layout)))
 
+    def refined(self, rows: Ints, rough: Floats) -> Estimates:
+        """Take these rows' rough estimates to the maximum. Raises `FitError` if that fails."""
+        return Estimates.of(self._reported.fit(rows, rough, _FINE), with_test=False, is_rough=False)
+
 
 class Estimates(NamedTuple):
-    """What is kept of a subsample's fit. `answers` counts them, as groups x items."""
+    """What is kept of a subsample's fit. `answers` counts them, as groups x items.
+
+    `is_rough` if they are only good enough to test. For `moment_errors`, see that function.
+    """
 
     theta: Floats
     answers: Floats
     admissible: bool
     defects: list[str]
     test: ChiSquare | None
+    is_rough: bool
+    moment_errors: Floats | None
+
+    @classmethod
+    def of(cls, solution: Solution, with_test: bool, is_rough: bool) -> Estimates:
+        """Only admissible estimates get a test."""
+        admissible = solution.converged and not solution.defects
+        test = solution.test if with_test and admissible else None
+        responses = solution.estimator.responses
+        answers = np.eye(responses.n_groups)[responses.group].T @ responses.observed
+        errors = moment_errors(solution) if admissible and not is_rough else None
+        theta = solution.point.theta
+        return cls(theta, answers, admissible, solution.defects, test, is_rough, errors)
 
 
 class Subsample:
@@ -172,11 +193,7 @@ class Subsample:
     def estimates(self, to_report: bool) -> Estimates:
         """Estimates to score with; `to_report` adds precision and a test. May raise `FitError`."""
         solution = self._reported or self._refined(to_report)
-        admissible = solution.converged and not solution.defects
-        test = solution.test if to_report and admissible else None
-        responses = solution.estimator.responses
-        answers = np.eye(responses.n_groups)[responses.group].T @ responses.observed
-        return Estimates(solution.point.theta, answers, admissible, solution.defects, test)
+        return Estimates.of(solution, to_report, solution is self._tested and not self._reported)
 
     def _refined(self, to_report: bool) -> Solution:
         reported = self._refitter._reported

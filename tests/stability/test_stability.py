@@ -178,3 +178,32 @@ def test_dates_and_durations_of_any_type_keep_their_order(survey, convert):
     dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(survey.data["age"], "D")
     table = survey.model.fit(survey.data.assign(z=convert(dates))).stability(["z", "age"])
     assert table.at["z", "statistic"] == pytest.approx(table.at["age", "statistic"])
+
+
+def _by_country(seed, sizes, shifts, **design):
+    rng = np.random.default_rng(seed)
+    country = np.repeat(np.arange(len(sizes)), sizes)
+    answers = rng.normal(size=(len(country), 1)) + rng.normal(size=(len(country), 4))
+    answers[:, 1] += np.asarray(shifts)[country]
+    data = pd.DataFrame(answers, columns=list("abcd"))
+    data = data.assign(country=pd.Categorical(country), weight=rng.uniform(0.5, 1.5, len(data)))
+    return lv.Model("f =~ a + b + c + d").fit(data, **design)
+
+
+@pytest.mark.parametrize("design", [{}, {"weights": "weight"}])
+def test_rare_levels_do_not_drown_a_difference_between_common_ones(design):
+    fit = _by_country(0, [200, 200, *[2] * 100], [0.8, *[0] * 101], **design)
+    assert fit.stability(["country"]).at["country", "pvalue"] < 1e-3
+
+
+def test_differences_among_small_levels_are_not_pooled_away():
+    fit = _by_country(0, [100, *[15] * 40], [0, *[-0.8, 0.8] * 20])
+    assert fit.stability(["country"]).at["country", "pvalue"] < 1e-3
+
+
+def test_the_test_of_many_levels_holds_its_level():
+    data = _by_country(0, [150, 60, 30, *[8] * 10, *[1] * 80], [0] * 93).problem.data
+    rng = np.random.default_rng(1)
+    shuffles = {f"c{i}": pd.Categorical(rng.permutation(data["country"])) for i in range(1000)}
+    fit = lv.Model("f =~ a + b + c + d").fit(data.join(pd.DataFrame(shuffles)))
+    assert 0.03 < (fit.stability(list(shuffles))["pvalue"] < 0.05).mean() < 0.07
