@@ -23,7 +23,7 @@ class Diagnosis:
     pairs
         The items with the largest `residual` correlations under the model for everyone.
     amendment
-        The `kind` of cause, its `items` and the `line`. None if the model has too few degrees of freedom for any.
+        The `kind` of cause, its `items` and the `line`. None if the model has no room for one.
     """
 
     n_misfitting: int

@@ -1,8 +1,11 @@
 """A forest in words and small tables: the pieces, and the text that joins them."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 
+from forest.explaining.diagnosis import Diagnosis
 from forest.explaining.tables import Findings
 from forest.scoring.ensemble import Ensemble
 from forest.settings import Settings
@@ -12,6 +15,7 @@ from lvmodels.partition import (
 )
 
 _SHOWN = 10
+_WIDTH = 94
 _TESTED = {"all": "all parameters", "items": "item parameters, net of the trait"}
 
 
@@ -83,7 +87,13 @@ def summary(findings: Findings) -> str:
         subgroups, columns = findings.leaves, ["n", "rmsea", "n_trees", "verdict"]
     shown = subgroups[[*columns, "rule"]].head(_SHOWN)
     tables = {"Covariates": covariate_table(findings).reset_index(), title: shown.reset_index()}
-    return presenter(findings.ensemble).text(facts(findings), tables)
+    lead = {"Diagnosis": _advice(findings.diagnosis)} if findings.diagnosis else {}
+    return presenter(findings.ensemble).text(facts(findings), lead | tables)
+
+
+def _advice(diagnosis: Diagnosis) -> str:
+    """The line is never wrapped, so that it can be copied."""
+    return f"{textwrap.fill(diagnosis.explanation, _WIDTH)}\n  {diagnosis.line}".rstrip()
 
 
 def _splitting(settings: Settings) -> str:

@@ -27,7 +27,7 @@ _FAVOUR = {"wording": 1.5, "pair": 1.25, "cluster": 1.0}
 class Amendment(NamedTuple):
     """A line to add to the syntax, and the items that it ties together.
 
-    `kind` is "wording" for a factor's reversed items, "cluster" for three or more others, or "pair".
+    `kind` is "wording" for a factor's reversed items, "cluster" for other sets, or "pair".
     """
 
     kind: str

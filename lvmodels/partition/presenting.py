@@ -1,5 +1,6 @@
 """Summaries and pages that describe the model as a fit's own do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,13 +32,16 @@ class Presenter:
         fit = "; ".join(facts[topic] for topic in ("Test", "Fit") if topic in facts)
         return pd.Series({**facts[shared], "Single model": fit})
 
-    def text(self, facts: pd.Series, tables: dict[str, pd.DataFrame]) -> str:
+    def text(self, facts: pd.Series, tables: Mapping[str, pd.DataFrame | str]) -> str:
         """The facts, the items, and then each table under its title."""
         calibration = self.root.calibration
         sections = {
             "Items": summary.printed(summary.item_table(calibration).reset_index()),
             "Direction": summary.aligned(summary.directions(calibration)),
-        } | {title: summary.printed(table) for title, table in tables.items()}
+        } | {
+            title: table if isinstance(table, str) else summary.printed(table)
+            for title, table in tables.items()
+        }
         return summary.document(facts, sections)
 
     def html(self, template: str, **context: Any) -> str:
