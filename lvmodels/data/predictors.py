@@ -118,6 +118,10 @@ class Predictors:
 def _codes(covariate: Covariate, data: pd.DataFrame) -> Floats:
     """Numbers, or places among the labels; NaN if missing."""
     name, series = covariate.name, column(data, covariate.name, "a covariate")
+    if covariate.kind == "numeric" and series.dtype.kind in "iuf":
+        numbers = series.to_numpy(float, na_value=np.nan)
+        if not np.isinf(numbers).any():  # or else `Covariate.numbers` names the row
+            return numbers
     if covariate.kind == "date":
         raise DataError(f"Covariate {name!r} holds dates. Turn them into a number, such as years.")
     missing = series.isna().to_numpy()

@@ -80,7 +80,7 @@ class ConditionalML(MarginalML):
         for g, rows in responses.group_rows.items():
             given = responses.observed[rows]
             df += int((given.any(axis=0) * (singles + len(self.covariates[g][1]))).sum())
-            df += np.count_nonzero(np.triu(given.T.astype(float) @ given, 1))
+            df += int(np.count_nonzero(np.triu(given.T.astype(float) @ given, 1)))
         return ChiSquare("C2", np.nan, df, len(responses), len(self.patterns)).withheld(_UNTESTED)
 
     def _integrator(self, layout: Layout, most_on_grid: int) -> Integrator:
@@ -126,7 +126,7 @@ class ConditionalPart(GroupPart):
         information, bending = self._linear_information.copy(), np.flatnonzero(self._bending())
         gradient = self.moves @ self.likelihood.gradient
         differences = np.empty((len(bending), len(information)))
-        for row, at in zip(differences, bending, strict=True):
+        for row, at in zip(differences, bending.tolist(), strict=True):
             likelihood, moves, step = self._along(at)
             row[:] = (gradient - moves @ likelihood.gradient) / step
         information[bending], information[:, bending] = differences, differences.T

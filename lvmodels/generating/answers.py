@@ -125,7 +125,7 @@ def _covariates_and_factors(
         if k:
             disturbances = _normal(m.factor_means[:k], m.factor_cov[:k, :k], len(given), rng)
         sources = np.hstack([disturbances, given])
-        factors.append(np.linalg.solve(np.eye(len(m.paths)) - m.paths, sources.T).T)
+        factors.append(sources @ m.reach().T)
     return covariates, factors
 
 

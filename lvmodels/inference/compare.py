@@ -220,8 +220,9 @@ def _moments(problem: Problem, theta: Floats, terms: Sequence[str]) -> _Moments:
     located = np.hstack([located, np.ones((len(located), len(terms)), bool)])
     values, units, jacobians = [], [], []
     for g, unasked in enumerate(problem.codebook.unasked):
+        matrices, directions = _with_slopes(layout, theta, g, terms)
         cuts, cov, d_cuts, d_cov = compiled.standardised_moments.linearised(
-            *_with_slopes(layout, theta, g, terms), items.ordinal.astype(float)
+            matrices, directions, items.ordinal.astype(float)
         )
         cuts, d_cuts = (np.concatenate(cuts_and_effects(c, len(terms)), -1) for c in (cuts, d_cuts))
         asked = order[~np.isin(items.names, unasked)[order]]

@@ -37,9 +37,13 @@ class Matrices(NamedTuple):
             factor_means=m.factor_means / scale,
         )
 
+    def reach(self) -> Floats:
+        """Factors x factors: how far each moves with each disturbance, along all paths."""
+        return np.linalg.inv(np.eye(len(self.paths)) - self.paths)
+
     def solved(self) -> Matrices:
         """The same model without paths, for graphs that take them to be one step deep."""
-        reach = np.linalg.inv(np.eye(len(self.paths)) - self.paths)
+        reach = self.reach()
         return self._replace(
             paths=np.zeros_like(reach),
             factor_cov=reach @ self.factor_cov @ reach.T,
@@ -48,7 +52,7 @@ class Matrices(NamedTuple):
 
     def total_effects(self) -> Floats:
         """Items and then factors x factors: how far each moves with each disturbance."""
-        on_factors = np.linalg.inv(np.eye(len(self.paths)) - self.paths)
+        on_factors = self.reach()
         return np.vstack([self.loadings @ on_factors, on_factors])
 
     def total_variances(self, link_sd: Floats) -> Floats:

@@ -82,7 +82,7 @@ class PathLayout(Layout):
     def conditional(self, m: Matrices, directions: Matrices) -> tuple[Conditional, Conditional]:
         """The model given the covariates, and how it moves along the directions."""
         k = self.n_latent
-        reach = np.linalg.inv(np.eye(len(m.paths)) - m.paths)
+        reach = m.reach()
         effects = m.loadings @ reach
         d_effects = (directions.loadings + effects @ directions.paths) @ reach[:, k:]
         disturbances = m.factor_cov.copy()
@@ -124,7 +124,7 @@ def relays(table: Sequence[Parameter], items: Sequence[str]) -> list[str]:
 
 def solved(m: Matrices, directions: Matrices) -> tuple[Matrices, Matrices]:
     """`Matrices.solved`, and how it moves: (I - B)^-1 moves by (I - B)^-1 dB (I - B)^-1."""
-    flat, reach = m.solved(), np.linalg.inv(np.eye(len(m.paths)) - m.paths)
+    flat, reach = m.solved(), m.reach()
     half = reach @ (directions.paths @ flat.factor_cov + directions.factor_cov @ reach.T / 2)
     return flat, directions._replace(
         paths=np.zeros_like(directions.paths),

@@ -105,7 +105,7 @@ class Structure:
 
     def with_terms(self, terms: Mapping[str, Sequence[str]]) -> Structure:
         """The same model with each covariate replaced by its terms."""
-        statements = {}
+        statements: dict[Key, Statement] = {}
         for key, s in self.statements.items():
             names = terms.get(s.rhs, ()) if s.op == "~" else ()
             labels = [x for values in s.modifiers for x in values if isinstance(x, str) and x]
