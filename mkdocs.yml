@@ -10,6 +10,7 @@ nav:
       - fit.md
       - scoring.md
       - groups.md
+      - regressions.md
       - stability.md
       - forest.md
       - bayes.md

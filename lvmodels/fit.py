@@ -131,5 +131,5 @@ class Fit(Estimates):
         write_fit_report(self, path)
 
     def _require_factors(self) -> None:
-        if not self.model.factors:
+        if not self.model.structure.has_scale:
             raise ModelError("This is a path model without factors, so it has no items to plot.")

@@ -26,7 +26,7 @@ def fit(
     model, data, how = modelling.build(), reading.read(file), scoring.of_fit
     fitted, unscored = model.fit(data, **modelling.estimation), None
     try:
-        scores = fitted.scores(**how) if model.factors else data[[]]
+        scores = fitted.scores(**how) if model.structure.has_scale else data[[]]
     except FitError as error:  # the estimates are still written, as they show what is wrong
         scores, unscored = data[[]].reindex(columns=list(model.factors)), error
     prior = "group" if scoring.within_group else how["prior"]

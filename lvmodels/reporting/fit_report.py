@@ -47,7 +47,7 @@ def measurement(fit: Estimates) -> dict[str, Any]:
 
 
 def _tables(fit: Estimates, method: str, prior: Prior) -> dict[str, Any]:
-    grouped = fit.problem.codebook.n_groups > 1 and fit.model.factors
+    grouped = fit.problem.codebook.n_groups > 1 and fit.model.structure.has_scale
     return measurement(fit) | {
         "fit": fit,
         "headline": summary.headline(fit),
@@ -87,7 +87,7 @@ def _plots(fit: Estimates, method: str, prior: Prior) -> dict[str, Any]:
     from lvmodels.reporting.plots import score_histograms
 
     plots, problem = dict[str, Any](), fit.problem
-    if not fit.model.factors:
+    if not fit.model.structure.has_scale:
         return plots
     try:
         if problem.has_data and not problem.unlinked:

@@ -22,7 +22,7 @@ def facts(structure: Structure, problem: Problem) -> dict[str, str]:
             f"{name} (ordinal)" if name in codebook.categories else name
             for name in structure.outcomes
         )
-        phrases["Outcomes"] = named + "; they enter no score" * bool(structure.factors)
+        phrases["Outcomes"] = named + "; they enter no score" * structure.has_scale
     return phrases
 
 

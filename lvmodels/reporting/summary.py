@@ -32,10 +32,10 @@ def summary(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> Tex
     """Everything below, then the parameter table; see `Fit.summary`."""
     opening = facts(fit, method, prior)
     sections = {}
-    if fit.model.factors:
+    if fit.model.structure.has_scale:
         sections["Items"] = printed(item_table(fit.calibration).reset_index())
         sections["Direction"] = aligned(directions(fit.calibration))
-    if fit.model.factors and fit.problem.codebook.n_groups > 1:
+    if fit.model.structure.has_scale and fit.problem.codebook.n_groups > 1:
         note = textwrap.fill(group_note(fit, method, prior), 96)
         sections["Groups"] = f"{printed(group_table(fit, method, prior).reset_index())}\n{note}"
     sections["Parameters"] = printed(parameter_table(fit))
@@ -95,7 +95,7 @@ def facts(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> pd.Se
             f"none for {', '.join(undetermined)}: the information is singular there, so the "
             "sample does not determine them"
         )
-    if fit.model.factors:
+    if fit.model.structure.has_scale:
         phrases["Scores"] = _scoring(fit, method, prior)
     return pd.Series(phrases, name="fit")
 

@@ -64,7 +64,7 @@ class RegressionCalibration(Calibration):
         prior: Prior = "pooled",
         within_group: bool = False,
     ) -> pd.DataFrame:
-        if not self.factors:
+        if not self.codebook.names:
             raise ModelError("This is a path model without factors, so there is nothing to score.")
         require_choice("method", method, METHODS)
         shared = self.shared_prior(prior, within_group)

@@ -36,7 +36,8 @@ class PathLayout(Layout):
     ) -> None:
         named = dict.fromkeys(row.lhs for row in table)
         self.terms = tuple(name for name in named if name not in (*items.names, *factors))
-        self.relays = tuple(relays(table, items.names))
+        # The graphs need something to have a variance.
+        self.relays = tuple(relays(table, items.names) if factors or self.terms else items.names)
         self.n_own, self.n_latent = len(factors), len(factors) + len(self.relays)
         super().__init__(table, items, (*factors, *self.relays, *self.terms), n_first_order)
 

@@ -75,6 +75,11 @@ class Structure:
         structure._check_regressions()
         return structure
 
+    @property
+    def has_scale(self) -> bool:
+        """Whether some factor has items; a path model has none."""
+        return self.n_first_order > 0
+
     @cached_property
     def regressions(self) -> list[Key]:
         """The keys of the regressions, as written."""

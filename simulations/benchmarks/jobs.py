@@ -47,6 +47,7 @@ def jobs(seed: int, published_trees: int) -> Iterator[Job]:
     yield from _other_families(np.random.default_rng([seed, 4]))
     yield from _factor_analysis()
     yield _five_graded_factors()
+    yield from _regressions()
 
 
 def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
@@ -220,6 +221,35 @@ def _five_graded_factors() -> Job:
 def _bfi_syntax() -> str:
     scales = lv.datasets.BFI_SCALES.items()
     return "\n".join(f"{factor} =~ {' + '.join(items)}" for factor, items in scales)
+
+
+def _regressions() -> Iterator[Job]:
+    pupils, bfi = lv.datasets.holzinger_swineford().drop(columns="school"), lv.datasets.bfi()
+    bfi = bfi.assign(gender=bfi["gender"] == "male").dropna().astype(int)
+    tests = [f"f{k} =~ x{3 * k - 2} + x{3 * k - 1} + x{3 * k}" for k in (1, 2, 3)]
+    scales = [f"{s} =~ " + " + ".join(f"{s}{k}" for k in range(1, 6)) for s in "ACENO"]
+    mediation = ["A + C ~ age + gender + education", "E ~ A + C", "N + O ~ E + age + gender"]
+
+    def job(title: str, task: str, data: pd.DataFrame, lines: list[str], **options: Any) -> Job:
+        model = lv.Model("\n".join(lines), **options)
+        measure = "loglik" if options else "chisq"
+
+        def fit() -> Answer:
+            fitted = model.fit(data)
+            _ = fitted.parameters
+            return {measure: fitted.measures[measure]}
+
+        def error(answer: Answer, _: Answer) -> float:
+            return float(np.squeeze(answer[measure])) * (-2 if options else 1)
+
+        data = data[[*model.items, *model.covariates]]
+        return Job(f"Regressions: {title}", task, 3, data, fit, dict, error, 0.5, model.syntax)
+
+    yield job("path model, 301 x 5", "path", pupils, ["x4 ~ x1 + ageyr", "x5 + x6 ~ x4"])
+    yield job("MIMIC, 301 x 11", "mimic", pupils, [*tests, "f1 + f2 + f3 ~ ageyr + agemo"])
+    yield job("mediation among the bfi's factors", "mediation", bfi, [*scales, *mediation])
+    graded = {"ordered": True, "link": "logit", "std_lv": True}
+    yield job("graded, on two covariates", "latent", bfi, [scales[0], "A ~ age + gender"], **graded)
 
 
 def _logit_answers(

@@ -36,6 +36,15 @@ item_response <- function() {
       }
     ))
   }
+  if (task == "latent") {
+    given <- names(data) %in% c("age", "gender")
+    return(timed(
+      function() mirt(
+        data[!given], 1, covdata = data[given], formula = ~ age + gender, SE = TRUE, verbose = FALSE
+      ),
+      function(fit) list(loglik = extract.mirt(fit, "logLik"))
+    ))
+  }
   if (task == "eap") {
     fit <- mirt(data, 1, verbose = FALSE)
     return(timed(function() fscores(fit, full.scores.SE = TRUE), function(s) list(scores = s[, 1])))
@@ -79,7 +88,7 @@ factor_analysis <- function() {
   library(lavaan)
   fit <- function() {
     # Keep each first item as its factor's marker, so that the scores share our scale.
-    if (task == "cfa") return(cfa(syntax, data, bad.marker.crit = 0))
+    if (!task %in% c("wlsmv", "map")) return(sem(syntax, data, bad.marker.crit = 0))
     cfa(syntax, data, ordered = TRUE, parameterization = "theta", bad.marker.crit = 0)
   }
   if (task != "map") {
@@ -107,5 +116,8 @@ trees <- function() {
 }
 
 traverse <- function(tree, dataset) semtree:::traverse(tree, dataset)
-run <- switch(task, tree = , random_tree = trees, cfa = , wlsmv = , map = factor_analysis, item_response)
+run <- switch(
+  task, tree = , random_tree = trees,
+  cfa = , wlsmv = , map = , path = , mimic = , mediation = factor_analysis, item_response
+)
 jsonlite::write_json(run(), "answer.json", auto_unbox = TRUE, digits = NA)

@@ -21,10 +21,11 @@ from scipy.special import expit, logit
 from simulations.benchmarks.jobs import Answer, Job
 from simulations.benchmarks.timing import best_time
 
+_REGRESSIONS = ("path", "mimic", "mediation")
 _R_PACKAGES = {
     "semtree": ("random_tree", "tree"),
-    "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap", "five_graded"),
-    "lavaan": ("cfa", "wlsmv", "map"),
+    "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap", "five_graded", "latent"),
+    "lavaan": ("cfa", "wlsmv", "map", *_REGRESSIONS),
 }
 _R_METHODS = {"five_graded": ("QMCEM", "MHRM")}  # where the default cannot do the job
 _r_results: dict[tuple[str, str], dict[str, Any]] = {}
@@ -112,7 +113,7 @@ def _semopy(semopy: Any, job: Job) -> _Run:
         model.inspect()
         return result
 
-    if job.task != "cfa":
+    if job.task not in ("cfa", *_REGRESSIONS):
         return None
     return fit, lambda result: {"chisq": len(job.data) * result.fun}
 

@@ -168,6 +168,16 @@ def test_a_wild_covariate_value_leaves_the_likelihood_exact(bfi):
     assert fit.loglik().sum() == pytest.approx(fit.measures["loglik"], abs=1e-3)
 
 
+def test_models_without_items_are_the_samples_own_moments(bfi):
+    data = bfi[["A2", "A3"]].dropna()
+    covariance = lv.Model("A2 ~~ A3").fit(data)
+    assert covariance.parameters["std"][2] == pytest.approx(data.corr().iloc[0, 1], abs=1e-5)
+    phantom = lv.Model("p =~ 0; p ~ 1*A2; p ~~ 0*p; A3 ~ p").fit(data)
+    slope = stats.linregress(data["A2"], data["A3"]).slope
+    assert phantom.parameters["est"][1] == pytest.approx(slope, abs=1e-5)
+    assert "Scores" not in covariance.summary() + phantom.summary()
+
+
 def test_a_saturated_regression_among_ordinal_factors_is_the_factor_model(bfi):
     factors, data = AGREE + "g =~ C1 + C2 + C3\n", bfi.head(800)
     plain, regressed = (lv.Model(factors + s, ordered=True).fit(data) for s in ("", "g ~ f"))
