@@ -85,8 +85,10 @@ def link(settings: Settings, measurement: Measurement, trees: Trees) -> Link:
             if method in _BY_AGREEMENT:
                 shift, scale = align(indicators, weights, steering, robust=method == "aligned")
                 shifts[:, f], scales[:, f] = _relative_to_root(means + sds * shift, sds * scale)
-                units = (sds / scales[:, f])[:, None, None]
-                errors[:, f] = alignment_errors(indicators, steering) * units**2
+                # The whole sample defines the scale, so a leaf that holds most of it hardly errs.
+                rest = 1 - np.append(trees.nodes[0].n, sizes) / trees.nodes[0].n
+                units = rest * (sds / scales[:, f]) ** 2
+                errors[:, f] = alignment_errors(indicators, steering) * units[:, None, None]
             else:
                 shift, scale = -means / sds, scales[:, f] / sds
                 for place, leaf in enumerate(fitted, 1):

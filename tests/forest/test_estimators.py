@@ -48,7 +48,7 @@ def test_estimator_groups_and_design_reach_every_node(biased, model, fitting):
 def test_a_forest_runs_on_all_five_bfi_factors():
     syntax = "\n".join(f"{f} =~ {' + '.join(items)}" for f, items in lv.datasets.BFI_SCALES.items())
     forest = LVForest(lv.Model(syntax, ordered=True), ["age", "gender"], n_trees=4, seed=1)
-    grown = forest.fit(lv.datasets.bfi())
+    grown = forest.fit(lv.datasets.bfi(), "wlsmv")
     factors = list(lv.datasets.BFI_SCALES)
     assert grown.root.estimator == "wlsmv" and len(grown.leaves) > 1
     assert (grown.scores()[factors].corrwith(grown.root.scores()[factors]) > 0.95).all()
