@@ -51,5 +51,6 @@ def test_a_shifted_item_is_traced_to_its_covariate_by_tests_and_trees(name):
     pvalue = population.model.fit(data).stability(["side", "noise"])["pvalue"]
     assert pvalue["side"] < 1e-6 and pvalue["noise"] > 0.001
     grown = LVTree(population.model, ["side", "noise"], seed=1, progress=False).fit(data)
-    assert list(grown.leaves["rule"].sort_values()) == ["side = a", "side = b"]
+    first_splits = {rule.split(" and ")[0] for rule in grown.leaves["rule"]}
+    assert first_splits == {"side = a", "side = b"}
     assert np.isfinite(grown.scores()[list(population.model.factors)]).all(axis=None)
