@@ -19,6 +19,7 @@ from forest.trees.anonymity import Tally, without_rare_labels
 from forest.trees.rules import CovariateSpace
 from lvmodels import Model, ModelError
 from lvmodels.partition import (
+    Correction,
     Measurement,
     RankedCovariates,
     Refitter,
@@ -35,6 +36,7 @@ _PUBLISHED: dict[str, Any] = {
     "confidence": 0.0,
     "scale": "marker",
     "size_power": 0.0,
+    "scoring": "leaves",
     "method": "map",
     "fallback": False,
     "explain_splits": False,
@@ -66,6 +68,7 @@ class LVForest(Settings):
 
         saved, overview = load_forest(path, forest=LVForest, tree=LVTree)
         grown = GrownForest(saved.settings, saved.root, saved.space, saved.trees, saved.link)
+        grown.ensemble = saved
         grown.overview = overview  # it could not be computed again without the rows
         return grown
 
@@ -100,6 +103,7 @@ class LVForest(Settings):
         )
         measurement, space = Measurement(root), CovariateSpace.of(ranked, n_rare)
         links.check_anchors(settings, measurement)
+        settings = replace(settings, scoring=_scoring(settings, measurement))
         min_leaf = self.min_leaf or max(150, 4 * len(root.theta))
         tallies = [Tally.of(ranked, c) for c in range(len(self.covariates))]
         grower = Grower(settings, refitter, space, tallies, min_leaf)
@@ -128,3 +132,16 @@ class LVTree(LVForest):
         """The paper's single tree: Bonferroni tests, and a WLS fit in every leaf, unchecked."""
         options = _PUBLISHED | {"check_leaves": False} | options
         return cls(model, covariates, **options)
+
+
+def _scoring(settings: Settings, measurement: Measurement) -> str:
+    """The default, or the choice if it is possible."""
+    if settings.scoring == "leaves":
+        return "leaves"
+    if settings.scale == "marker" or any(f.origin and f.unit for f in measurement.factors):
+        obstacle = "its marker items set the scale in every leaf"
+    else:
+        obstacle = Correction(measurement.root, settings.covariates, settings.anchors).obstacle
+    if settings.scoring and obstacle:
+        raise ModelError(f"scoring='moderated' does not suit this model, as {obstacle}.")
+    return settings.scoring or ("leaves" if obstacle or settings.is_single_tree else "moderated")

@@ -11,13 +11,14 @@ from forest.explaining import dependence, follow_up, tables
 from forest.explaining.diagnosis import Diagnosis, diagnose
 from forest.reporting import summary
 from forest.scale.links import Link
-from forest.scoring import averaging
+from forest.scoring import moderated
 from forest.scoring.ensemble import Ensemble
 from forest.settings import Settings
 from forest.trees.records import Trees
 from forest.trees.rules import CovariateSpace
 from lvmodels import Fit, ModelError
 from lvmodels.partition import (
+    Bias,
     Prior,
 )
 
@@ -56,7 +57,7 @@ class GrownForest:
     def scores(
         self, data: pd.DataFrame | None = None, method: str | None = None, prior: Prior = "group"
     ) -> pd.DataFrame:
-        """Each person's score, averaged over their subgroups, on the data's index.
+        """Each person's score and its error, on the data's index.
 
         Parameters
         ----------
@@ -65,16 +66,31 @@ class GrownForest:
         method
             As in `Fit.scores`; by default the settings'.
         prior
-            ``"group"`` is each subgroup's own trait distribution. ``"fixed"``, ``"pooled"`` and
+            ``"group"`` is that of people with the same covariates. ``"fixed"``, ``"pooled"`` and
             ``(mean, sd)`` give everyone the same, as they do for the model fitted to everyone.
 
         Returns
         -------
         The score and standard error on each factor; `basis`, which is ``"relevant"`` for people in
-        a subgroup that passed the checks, ``"fallback"`` for those scored from their other leaves
+        a subgroup that passed the checks, ``"fallback"`` for the others
         and ``"none"`` without a score; and `n_subgroups`, the relevant subgroups they are in.
         """
-        return averaging.score_table(self.ensemble, data, method, prior)
+        return moderated.score_table(self.ensemble, data, method, prior)
+
+    def loglik(self, data: pd.DataFrame | None = None) -> pd.Series:
+        """Each row's log-likelihood given its covariates; see `Fit.loglik`."""
+        return moderated.loglik(self.ensemble, data)
+
+    def bias(self) -> Bias:
+        """Which items are biased along which covariate or in which subgroup, and the gaps left."""
+        return self.ensemble.correction.moderation.bias
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """Did this help? The `gain` in log-likelihood per person, and its `se`, over one model and
+        over the additive moderated one, for `n` people whom a refit did not see.
+        """
+        return self.ensemble.correction.held_out
 
     @cached_property
     def leaves(self) -> pd.DataFrame:

@@ -53,6 +53,8 @@ def save_forest(
         }
         for name, records in tables.items():
             members[f"{name}.parquet"] = records
+        if ensemble.is_moderated:
+            members.write_correction(ensemble.correction)
 
 
 def load_forest(
@@ -80,6 +82,7 @@ def load_forest(
                 errors=np.array([_link_errors(leaf) for leaf in leaves]),
             ),
         )
+        members.read_correction(ensemble.correction)
         overview = saved["overview"]
         return ensemble, pd.Series(members.decode(overview.values()), list(overview), dtype=float)
 
@@ -95,7 +98,7 @@ def _settings_record(settings: Settings) -> Record:
 
 
 def _settings(saved: Record, model: Model, kind: type[Settings]) -> Settings:
-    options = saved["settings"]
+    options = {"scoring": "leaves"} | saved["settings"]  # format 1 knew no other
     if options["priors"]:
         options["priors"] = {name: tuple(prior) for name, prior in options["priors"].items()}
     names = [covariate["name"] for covariate in saved["covariates"]]

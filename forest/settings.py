@@ -64,6 +64,10 @@ class Settings:
         first paper's scale.
     size_power
         A leaf's weight in a person's score is its number of trees times its size to this power.
+    scoring
+        ``"moderated"`` scores from a moderated model with offsets in subgroups, and ``"leaves"``
+        from the leaves' own fits. By default a forest's is moderated, unless it is not fitted by
+        ML, or the model anchors itself.
     method
         The default scoring method.
     fallback
@@ -99,6 +103,7 @@ class Settings:
     scale: str = "aligned"
     anchors: Sequence[str] = ()
     size_power: float = 4.0
+    scoring: str | None = None
     method: str = "eap"
     fallback: bool = True
     explain_splits: bool = True
@@ -114,6 +119,7 @@ class Settings:
         self._check_numbers()
         require_choice("draw_from", self.draw_from, ("unstable", "all"))
         require_choice("scale", self.scale, ("aligned", "marker"))
+        require_choice("scoring", self.scoring, (None, "moderated", "leaves"))
         require_choice("method", self.method, ("eap", "map", "ml", "wle"))
         items = self.model.items
         if not self.covariates:

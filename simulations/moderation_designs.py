@@ -12,6 +12,8 @@ from scipy.special import expit, softmax
 from lvmodels.arrays import Floats
 
 DESIGNS = ("smooth", "crossed", "countries", "clean")
+#: Bias that is curved in age, confined to one corner of the covariates, or both.
+INTERACTING = ("curved", "corner", "both")
 _NODES = np.linspace(-5, 5, 61)
 
 
@@ -26,6 +28,7 @@ class Planted:
     sds: Floats
     best: Floats
     biased: set[tuple[str, str]]
+    cells: np.ndarray  # groups of people, each alike in the covariates that matter
 
     @property
     def trait_sd(self) -> float:
@@ -33,12 +36,13 @@ class Planted:
         return float(np.sqrt(self.means.var() + np.mean(self.sds**2)))
 
     def errors(self, scores: Floats) -> tuple[float, float]:
-        """In trait SDs: the RMS gap to the best scores, and the SD of its part that the covariates
-        predict.
+        """In trait SDs: the RMS gap to the best scores, and the SD of its regression on the
+        covariates, and on any cells in which they interact.
         """
         gap = (np.polyval(np.polyfit(scores, self.best, 1), scores) - self.best) / self.trait_sd
-        terms = pd.get_dummies(self.data[self.covariates], dtype=float).assign(one=1.0)
-        predicted = terms.to_numpy() @ np.linalg.lstsq(terms, gap)[0]
+        terms = self.data[self.covariates].assign(cell=pd.Categorical(self.cells))
+        terms = pd.get_dummies(terms, dtype=float).to_numpy()
+        predicted = terms @ np.linalg.lstsq(terms, gap)[0]
         return float(np.sqrt(np.mean(gap**2))), float(predicted.std())
 
     def true_gap(self, covariate: str, level: object, reference: object) -> float:
@@ -54,7 +58,7 @@ def planted(design: str, seed: int | np.random.Generator) -> Planted:
     """One survey of a design."""
     rng = np.random.default_rng(seed)
     sizes = rng.integers(60, 501, 30)
-    n = {"smooth": 2000, "crossed": 5000, "countries": sizes.sum(), "clean": 1000}[design]
+    n = {"smooth": 2000, "crossed": 5000, "countries": sizes.sum(), "clean": 1000}.get(design, 5000)
     p, n_cuts = (12, 1) if design == "smooth" else (8, 4)
     age = rng.uniform(-1.7, 1.7, n)
     sex, study, language, mode = rng.random((4, n)) < np.array([[0.5], [0.5], [0.3], [0.4]])
@@ -87,8 +91,16 @@ def planted(design: str, seed: int | np.random.Generator) -> Planted:
         )
         shifts = rng.choice([-1.0, 0.0, 1.0], (30, p), p=[0.125, 0.75, 0.125])[country]
         biased = {"country": list(range(p))}
-    else:
+    elif design == "clean":
         means = 0.3 * age + 0.4 * sex
+    else:
+        columns["study"], means = np.where(study, "b", "a"), 0.2 * age + 0.3 * sex
+        if design != "corner":  # a wave, and a jump at an age such as retirement's
+            shifts[:, :2] = np.column_stack([0.7 * np.sin(2.5 * age), 1.2 * (age > 1)])
+            biased["age"] = [0, 1]
+        if design != "curved":
+            shifts[:, 2:5] = 1.5 * (sex & study & (age < 0))[:, None]
+            biased |= {name: [*biased.get(name, []), 2, 3, 4] for name in columns}
     columns["noise"] = rng.normal(size=n)
     slopes = rng.uniform(1.2, 2.4, p) * np.exp(log_slopes)
     steps = np.linspace(-1.8, 1.8, n_cuts) if n_cuts > 1 else np.zeros(1)
@@ -96,8 +108,9 @@ def planted(design: str, seed: int | np.random.Generator) -> Planted:
     answers, best = answer(slopes, cuts, means, np.exp(log_sds), rng)
     items = [f"q{j + 1}" for j in range(p)]
     pairs = {(items[j], name) for name, places in biased.items() for j in places}
+    cells = (4 * np.floor(2 * age) + 2 * sex + study) * (design in INTERACTING)
     data = pd.DataFrame(answers, columns=items).assign(**columns)
-    return Planted(data, items, list(columns), means, np.exp(log_sds), best, pairs)
+    return Planted(data, items, list(columns), means, np.exp(log_sds), best, pairs, cells)
 
 
 def answer(

@@ -15,6 +15,7 @@ from forest.trees.rules import CovariateSpace
 from lvmodels import Calibration, Fit
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.partition import (
+    Correction,
     Measurement,
 )
 
@@ -60,6 +61,18 @@ class Ensemble:
     def measurement(self) -> Measurement:
         """What the leaves' estimates mean."""
         return Measurement(self.root, on_markers=self.settings.scale == "marker")
+
+    @cached_property
+    def correction(self) -> Correction:
+        """The moderated model. An item by which the model anchors itself does not move."""
+        settings, factors = self.settings, self.measurement.factors
+        marked = [f.origin for f in factors if f.origin and f.unit and f.is_first_order]
+        return Correction(self.root, settings.covariates, settings.anchors or marked)
+
+    @property
+    def is_moderated(self) -> bool:
+        """Whether EAP scores come from the moderated model."""
+        return self.settings.scoring == "moderated"
 
     def calibration(self, leaf: int) -> Calibration:
         """A leaf's item parameters and trait distributions; the root's where it saw no answer."""

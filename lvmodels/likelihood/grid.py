@@ -65,6 +65,13 @@ def grid(counts: tuple[int, ...], reach: float = 1.0) -> Grid:
     return Grid(np.ascontiguousarray(nodes[:, keep]), log_weights, counts, reach)
 
 
+@lru_cache
+def gauss_hermite(count: int) -> Grid:
+    """The few nodes that suit a density close to the standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return Grid(nodes[None], np.log(weights / weights.sum()), (count,), 1.0)
+
+
 def _rounded(count: float, n_dimensions: int) -> int:
     multiple = NODE_BLOCK if n_dimensions == 1 else 2
     return math.ceil(count / multiple) * multiple

@@ -27,11 +27,16 @@ def runs(integrator: Integrator, grid: Grid, n_people: int) -> Iterator[slice]:
 
 
 class PersonalLikelihood:
-    """The `integral` of a few people's answers, and each one's `gradient` in their own form."""
+    """The `integral` of a few people's answers, and each one's `gradient` in their own form.
+
+    With one dimension, a `placement` gives each person a centre and a scale for the grid's nodes.
+    Few nodes will do if they follow the posterior.
+    """
 
     def __init__(
-        self, integrator: Integrator, form: Form, grid: Grid, values: Floats, derivatives: bool
-    ) -> None:
+        self, integrator: Integrator, form: Form, grid: Grid, values: Floats, derivatives: bool,
+        placement: tuple[Floats, Floats] | None = None,
+    ) -> None:  # fmt: skip
         self.integrator, self.form, self.grid = integrator, form, grid
         items, n = integrator.items, len(values)
         rows, self._amounts = Design.of(items, values)
@@ -39,11 +44,16 @@ class PersonalLikelihood:
         outer_cuts = np.tile((-FAR, FAR), (n, 1))
         pools = np.hstack([form.cuts.reshape(n, -1), form.extras.reshape(n, -1), outer_cuts])
         self._read = items.row_parameters.T[:, rows] + pools.shape[1] * np.arange(n)[:, None]
-        predictor = form.slopes[:, self._column_item] @ grid.nodes
+        self.nodes = grid.nodes if placement is None else _placed(grid, *placement)
+        predictor = form.slopes[:, self._column_item] @ self.nodes
         self._cells = Cells(items, rows[..., None], predictor, pools.take(self._read)[..., None])
         logp = (self._cells.with_derivatives() if derivatives else self._cells).logp
-        design = Design(np.arange(rows.size, dtype=np.uint32).reshape(n, -1), self._amounts)
-        self.integral = integrator.integrate(design, logp.reshape(rows.size, -1), form, grid)
+        amounts = self._amounts
+        if placement is not None:  # one more row turns the nodes' weights into the prior's
+            ratio = 0.5 * (grid.nodes**2 - self.nodes**2) + np.log(placement[1])[:, None, None]
+            logp, amounts = np.hstack([logp, ratio]), np.hstack([amounts, np.ones((n, 1))])
+        design = Design(np.arange(amounts.size, dtype=np.uint32).reshape(n, -1), amounts)
+        self.integral = integrator.integrate(design, logp.reshape(amounts.size, -1), form, grid)
         if not np.isfinite(logp.sum()):  # as when someone's thresholds are out of order
             self.integral.loglik.fill(-np.inf)
 
@@ -53,7 +63,7 @@ class PersonalLikelihood:
         form, integral, n = self.form, self.integral, len(self._amounts)
         shares = integral.shares[self.integrator.column_sites].swapaxes(0, 1)
         by_argument, amounts = self._cells.gradient, self._amounts
-        by_column = (by_argument[0] * shares) @ self.grid.nodes.T * amounts[..., None]
+        by_column = (by_argument[0] * shares) @ self.nodes.mT * amounts[..., None]
         first_columns = np.flatnonzero(np.diff(self._column_item, prepend=-1))
         by_slope = np.add.reduceat(by_column, first_columns, axis=1)
         by_read = np.vecdot(by_argument[1:], shares) * amounts
@@ -66,3 +76,7 @@ class PersonalLikelihood:
             by_extra.reshape(form.extras.shape),
             integral.by_cov if isinstance(integral, SiteIntegral) else np.zeros((n, 1, 1)),
         )
+
+
+def _placed(grid: Grid, centres: Floats, scales: Floats) -> Floats:
+    return centres[:, None, None] + scales[:, None, None] * grid.nodes

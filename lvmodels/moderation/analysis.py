@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from lvmodels import limits
 from lvmodels.arrays import Floats
@@ -17,9 +16,10 @@ from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.calibration import ModeratedCalibration
 from lvmodels.moderation.contrasts import Contrasts
 from lvmodels.moderation.directions import Directions
-from lvmodels.moderation.fitting import Estimates, Forced, Search
+from lvmodels.moderation.fitting import Estimates, Search
 from lvmodels.moderation.offsets import Offsets
 from lvmodels.moderation.population import Evaluation, Population
+from lvmodels.moderation.prior import Forced
 from lvmodels.problem import Problem
 from lvmodels.scoring.calibration import Calibration
 from lvmodels.spec.matrices import Matrices
@@ -54,14 +54,21 @@ def check_request(problem: Problem, covariates: Sequence[str], anchors: Sequence
 
 def moderate(
     problem: Problem, solution: Solution, single: Calibration, basis: Basis,
-    anchors: Sequence[str] = (), force: Sequence[Sequence[str]] = (),
+    anchors: Sequence[str] = (), force: Sequence[Sequence[str]] = (), subgroups: bool = False,
 ) -> Moderation:  # fmt: skip
-    """Let the covariates of the basis move the model that `solution` fitted to everyone."""
+    """Let the covariates of the basis move the model that `solution` fitted to everyone.
+
+    With `subgroups`, it is then moved further wherever the covariates interact.
+    """
     sample, data = problem.sample, problem.data[basis.names].iloc[problem.rows]
-    population, columns = Population.of(problem.layout), basis.columns(data)
+    population, names = Population.of(problem.layout), list(problem.codebook.names)
     directions = Directions.of(population, single.groups[0], anchors)
     forced = {_forced(effect, basis, directions) for effect in force}
-    estimates = Search(solution, population, basis, columns, directions).run(forced)
+    search = Search(solution, population, basis, data, directions, forced)
+    search.settle()
+    if subgroups:
+        search.add_subgroups()
+    estimates, basis = search.finish(), search.basis
     people, draws = estimates.people, estimates.draws
     sensitivity = bias.Sensitivity.of(problem.codebook, sample, people, directions)
     origin, unit = _whole_sample(people, sample.weights)
@@ -71,22 +78,20 @@ def moderate(
         sensitivity.mimicry, origin, unit,
     )  # fmt: skip
     contrasts = Contrasts.of(basis, data, sample.weights)
-    by_column = (contrasts.differences() @ columns).toarray()
+    by_column = (contrasts.differences() @ search.columns).toarray()
     covariates = contrasts.table["covariate"].to_numpy()
-    is_own = covariates[:, None] == np.array(basis.names, object)[basis.term_of]
-    effects = (by_column * is_own).astype(np.float32) @ draws
+    effects = contrasts.others_being_equal(basis, data, sample.weights).astype(np.float32) @ draws
     is_forced = np.zeros(effects.shape[1:], bool)
     for covariate, *direction in forced:
         is_forced[(covariates == covariate) & ~contrasts.is_bend, directions.place(*direction)] = (
             True
         )
-    items = bias.item_table(
-        list(problem.codebook.names), contrasts, effects, sensitivity, directions
-    )
-    gaps = _gaps(problem, calibration, estimates, columns, contrasts, by_column)
+    items = bias.item_table(names, contrasts, effects, sensitivity, directions)
+    gaps = _gaps(problem, calibration, estimates, contrasts, by_column)
     table = bias.effect_table(contrasts, effects * _scales(calibration), directions, is_forced)
     loglik = float(sample.weights @ people.loglik)
-    return Moderation(calibration, table, bias.Bias(items, gaps), loglik, estimates.converged)
+    tables = bias.Bias(items, gaps, bias.interaction_table(names, basis, draws, sensitivity))
+    return Moderation(calibration, table, tables, loglik, estimates.converged)
 
 
 def _forced(effect: Sequence[str], basis: Basis, directions: Directions) -> Forced:
@@ -126,7 +131,7 @@ def _scales(calibration: ModeratedCalibration) -> Floats:
 
 def _gaps(
     problem: Problem, calibration: ModeratedCalibration, estimates: Estimates,
-    columns: sparse.csr_array, contrasts: Contrasts, by_column: Floats,
+    contrasts: Contrasts, by_column: Floats,
 ) -> pd.DataFrame:  # fmt: skip
     sample, single, k = problem.sample, calibration.single, problem.layout.n_first_order
     people, weights, scales = estimates.people, sample.weights, _scales(calibration)[:k]
@@ -143,8 +148,8 @@ def _gaps(
     spread = np.sqrt(people.prior_variances) * calibration.stretch
     can_spread = calibration.directions.matrix[:, k : 2 * k].any(axis=0)
     trait.log_sd[:] = np.log(spread[:, :k] / sds) * can_spread
-    alike = calibration.population.evaluate(
-        single.groups, sample.values, sample.group, offsets, True
+    alike = calibration.population.differentiate(
+        single.groups, sample.values, sample.group, offsets, people
     )
     naive = bias.LatentMeans.of(alike, weights, sds, calibration.unit * calibration.stretch)
     mimicry = calibration.mimicry * scales

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.data.columns import plain
 from lvmodels.data.covariates import Covariate
 from lvmodels.errors import DataError
+from lvmodels.moderation.rules import Rule, members
 
 MISSING = "(missing)"
 FEWEST = 5  # people, for a level to have a column or a value to be a knot
@@ -97,27 +97,39 @@ class Term:
 
 @dataclass(frozen=True)
 class Basis:
-    """All covariates' columns, and their `means` among the fitted people."""
+    """All covariates' columns, then an indicator for each of some subgroups' `rules`.
+
+    `means` are the columns' among the fitted people.
+    """
 
     terms: Sequence[Term]
     means: Floats
+    rules: Sequence[Rule] = ()
 
     @classmethod
-    def learn(cls, data: pd.DataFrame, names: Sequence[str], weights: Floats) -> Basis:
-        """The basis for these people, refusing a covariate that repeats another."""
-        terms = [Term.learn(data, name, weights) for name in names]
-        codes = [pd.factorize(term.numbers(data), use_na_sentinel=False)[0] for term in terms]
-        firsts = [term.columns(term.numbers(data))[:, [0]].toarray()[:, 0] for term in terms]
-        for a, b in combinations(range(len(terms)), 2):
-            is_smooth = terms[a].curves.shape[1] > 1 and terms[b].curves.shape[1] > 1
-            is_same = np.array_equal(codes[a], codes[b]) and not is_smooth
-            if is_same or (is_smooth and abs(np.corrcoef(firsts[a], firsts[b])[0, 1]) > 0.999):
-                raise DataError(
-                    f"The covariates {names[a]!r} and {names[b]!r} say the same about everyone, so "
-                    "their effects cannot be told apart. Leave one out."
-                )
-        basis = cls(terms, np.empty(0))
-        return replace(basis, means=weights @ basis.columns(data) / weights.sum())
+    def learn(
+        cls, data: pd.DataFrame, names: Sequence[str], weights: Floats, skip_idle: bool = False
+    ) -> Basis:
+        """The basis for these people. A covariate that adds nothing is refused, or else skipped."""
+        terms: list[Term] = []
+        for name in names:
+            try:
+                term = Term.learn(data, name, weights)
+                _refuse_repeat(term, terms, data)
+                terms.append(term)
+            except DataError:
+                if not skip_idle or (name == names[-1] and not terms):
+                    raise
+        return cls(terms, np.empty(0)).with_rules((), data, weights)
+
+    def with_rules(self, rules: Sequence[Rule], data: pd.DataFrame, weights: Floats) -> Basis:
+        """With these subgroups as well."""
+        wider = replace(self, rules=(*self.rules, *rules))
+        return replace(wider, means=weights @ wider.columns(data) / weights.sum())
+
+    def describe(self, rule: Rule) -> str:
+        """A rule in the user's own names and labels."""
+        return " and ".join(part.describe(self.terms[part.term].covariate) for part in rule)
 
     @property
     def names(self) -> list[str]:
@@ -126,17 +138,20 @@ class Basis:
 
     @cached_property
     def term_of(self) -> Ints:
-        """The term of each column."""
-        return np.repeat(np.arange(len(self.terms)), [len(term.shapes) for term in self.terms])
+        """The term of each column; for a rule's, one past the last."""
+        counts = [*(len(term.shapes) for term in self.terms), len(self.rules)]
+        return np.repeat(np.arange(len(counts)), counts)
 
     @cached_property
     def shapes(self) -> list[str]:
         """What each column is."""
-        return [shape for term in self.terms for shape in term.shapes]
+        return [shape for term in self.terms for shape in term.shapes] + ["rule"] * len(self.rules)
 
     def columns(self, data: pd.DataFrame) -> sparse.csr_array:
         """People x columns, not centred."""
-        parts = [term.columns(term.numbers(data)) for term in self.terms]
+        numbers = [term.numbers(data) for term in self.terms]
+        parts = list(map(Term.columns, self.terms, numbers, strict=True))
+        parts += [sparse.csr_array(1.0 * members(rule, numbers)[:, None]) for rule in self.rules]
         return sparse.hstack(parts, format="csr")
 
     def combined(self, columns: sparse.csr_array, coefficients: Floats) -> Floats:
@@ -153,6 +168,24 @@ class Basis:
                     f"data, such as {plain(data[name][is_new].iloc[0])!r}. They get the average.",
                     stacklevel=4,
                 )
+
+
+def _refuse_repeat(term: Term, earlier: Sequence[Term], data: pd.DataFrame) -> None:
+    numbers = term.numbers(data)
+    for other in earlier:
+        pair = numbers, other.numbers(data)
+        if min(term.curves.shape[1], other.curves.shape[1]) > 1:
+            lines = (
+                t.columns(x)[:, [0]].toarray().T for t, x in zip((term, other), pair, strict=True)
+            )
+            is_same = abs(np.corrcoef(*lines)[0, 1]) > 0.999
+        else:
+            is_same = np.array_equal(*(pd.factorize(x, use_na_sentinel=False)[0] for x in pair))
+        if is_same:
+            raise DataError(
+                f"The covariates {other.covariate.name!r} and {term.covariate.name!r} say the same "
+                "about everyone, so their effects cannot be told apart. Leave one out."
+            )
 
 
 def _numbers(covariate: Covariate, data: pd.DataFrame) -> Floats:

@@ -16,6 +16,7 @@ from lvmodels.arrays import Floats, Mask
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.responses import Responses
 from lvmodels.linalg import inverse
+from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.contrasts import Contrasts
 from lvmodels.moderation.directions import Directions
 from lvmodels.moderation.offsets import Offsets
@@ -41,10 +42,14 @@ class Bias:
         A row per factor and contrast: the difference of latent means in trait SDs, `naive` under
         one model for everyone, and `adjusted` for bias, with a 95% interval. No other covariate is
         held fixed. It is `ambiguous` where it depends on which items are taken to be sound.
+    interactions
+        Only a forest has any: the subgroups in which an item is biased beyond what each covariate
+        does alone, with the `share` of people in them. `items` includes their average effects.
     """
 
     items: pd.DataFrame
     gaps: pd.DataFrame
+    interactions: pd.DataFrame
 
     @property
     def ambiguous(self) -> list[str]:
@@ -159,6 +164,26 @@ def item_table(
     return _stacked("item", names, contrasts, {n: part.T for n, part in columns.items()})
 
 
+def interaction_table(
+    names: list[str], basis: Basis, draws: Floats, sensitivity: Sensitivity
+) -> pd.DataFrame:
+    """See `Bias.interactions`. `draws` is draws x columns x directions."""
+    first = len(basis.term_of) - len(basis.rules)
+    points = draws[:, first:] @ sensitivity.points
+    lower, upper = np.quantile(points, _TAILS, axis=0).reshape(2, *points.shape[1:])
+    least = _LEAST_SHIFT * sensitivity.item_sds
+    rule, j = at = np.nonzero((lower > least) | (upper < -least))
+    columns = {
+        "item": pd.array(np.array(names)[j], "str"),
+        "subgroup": pd.array([basis.describe(basis.rules[r]) for r in rule], "str"),
+        "share": basis.means[first + rule],
+        "effect": points.mean(axis=0)[at],
+        "lower": lower[at],
+        "upper": upper[at],
+    }
+    return pd.DataFrame(columns).sort_values("effect", key=abs, ascending=False, ignore_index=True)
+
+
 def gap_table(
     factors: list[str], contrasts: Contrasts, sample: Responses, naive: LatentMeans,
     adjusted: LatentMeans, doubts: Floats,
@@ -175,7 +200,9 @@ def gap_table(
         lower, upper = gaps + _mixture_quantiles(doubt, errors)
         span = np.diff(np.quantile(doubt, _TAILS, axis=0), axis=0)[0]
         is_ambiguous = (span > _AMBIGUOUS) & (span > 4 * errors)
-        by_factor.append((naive.gaps(f, contrasts), gaps, lower, upper, is_ambiguous))
+        by_factor.append(
+            (naive.gaps(f, contrasts), gaps + doubt.mean(axis=0), lower, upper, is_ambiguous)
+        )
     names = "naive", "adjusted", "lower", "upper", "ambiguous"
     columns = dict(zip(names, map(np.array, zip(*by_factor, strict=True)), strict=True))
     return _stacked("factor", factors, contrasts, columns)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.moderation.basis import FEWEST, MISSING, Basis, Term
+from lvmodels.moderation.rules import members
 
 BEND = "middle third"
 
@@ -47,6 +48,24 @@ class Contrasts:
     def is_bend(self) -> np.ndarray:
         """Which compare a number's middle with its ends."""
         return (self.table["reference"] == "outer thirds").to_numpy()
+
+    def others_being_equal(self, basis: Basis, data: pd.DataFrame, weights: Floats) -> Floats:
+        """Contrasts x columns: how much each column differs through the contrast's own covariate.
+
+        A subgroup counts as far as people, on average, meet its conditions on the others.
+        """
+        differences, numbers = self.differences(), [term.numbers(data) for term in basis.terms]
+        term_of = np.array([basis.names.index(name) for name in self.table["covariate"]])
+        by_column = (differences @ basis.columns(data)).toarray() * (
+            term_of[:, None] == basis.term_of
+        )
+        for column, rule in enumerate(basis.rules, len(basis.term_of) - len(basis.rules)):
+            for term in {condition.term for condition in rule}:
+                here = members(tuple(c for c in rule if c.term == term), numbers)
+                elsewhere = members(tuple(c for c in rule if c.term != term), numbers)
+                share, rows = np.average(elsewhere, weights=weights), term_of == term
+                by_column[rows, column] = share * (differences @ here.astype(float))[rows]
+        return by_column
 
     def differences(self, shares: Floats | None = None) -> sparse.csr_array:
         """Contrasts x people: what takes the difference of the two sets' means.

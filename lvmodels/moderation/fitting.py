@@ -1,9 +1,10 @@
 """Estimating a moderated model: Newton steps, in which the coefficients take a posterior mean."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from lvmodels.arrays import Floats
@@ -12,20 +13,19 @@ from lvmodels.errors import FitError
 from lvmodels.estimation.marginal import uninformed_categories
 from lvmodels.estimation.solve import Solution
 from lvmodels.linalg import inverse
+from lvmodels.moderation import prior
 from lvmodels.moderation.basis import Basis
-from lvmodels.moderation.directions import COUNTS, SIZES, Directions
-from lvmodels.moderation.gibbs import Chain
+from lvmodels.moderation.directions import Directions
+from lvmodels.moderation.interactions import Evidence, promising_rules
 from lvmodels.moderation.offsets import Offsets
 from lvmodels.moderation.population import Evaluation, Population
 from lvmodels.moderation.quadratic import Blocks, Quadratic
 
-#: The covariate, subject and parameter of an effect that is in the model whatever the data say.
-type Forced = tuple[str, str, str]
-
-_MOST_PASSES, _MOST_TRIES = 20, 6
-_BURN_IN, _SWEEPS, _FINAL_SWEEPS = 30, 100, 1000
-_MOST_DRAWN = 2**25  # coefficients x draws
-_SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.01  # a step's squared length, in standard errors
+_MOST_PASSES, _MOST_TRIES, _ROUNDS_OF_RULES = 25, 6, 3
+_BURN_IN, _SWEEPS = 15, 80
+# The last run draws about this many coefficients in all, within these numbers of sweeps.
+_DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 400, 1000
+_SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.012  # a step's squared length, in standard errors
 _LONGEST_STEP = 1.0  # in a direction's unit
 
 
@@ -41,62 +41,112 @@ class Estimates:
 
 
 class Search:
-    """The search from one model for everyone, whose `solution` it starts at."""
+    """The search from one model for everyone, whose `solution` it starts at.
+
+    `data` holds the covariates of that solution's people.
+    """
 
     def __init__(
-        self, solution: Solution, population: Population, basis: Basis, columns: sparse.csr_array,
-        directions: Directions,
+        self, solution: Solution, population: Population, basis: Basis, data: pd.DataFrame,
+        directions: Directions, forced: Collection[prior.Forced] = (),
     ) -> None:  # fmt: skip
-        self.population, self.basis, self.columns = population, basis, columns
+        self.population, self.data, self.forced = population, data, forced
         self.directions, self.sample = directions, solution.estimator.responses
         self.penalty, layout = solution.penalty, population.layout
         self.padded = self.sample.padded(uninformed_categories(layout, self.sample))
-        self.single_information = solution.point.expected_information()
-        if layout.items.any_ordinal:
-            self.single_information = solution.point.information()
-        self.theta, self.share = solution.point.theta, 1.0  # of the next step that is taken
-        self.blocks = _blocks(basis, columns)
-        self.coefficients = np.zeros((len(self.blocks.block_of), len(directions.each)))
-        self.people = self._evaluate(self.theta, self.coefficients)
+        point, is_normal = solution.point, not layout.items.any_ordinal
+        self.single_information = point.expected_information() if is_normal else point.information()
+        self.theta, self.share = point.theta, 1.0  # of the next step that is taken
+        self._adopt(basis, np.zeros((0, len(directions.each))))
+        self.people = self._evaluate(self.theta, self.coefficients, None)
+        self.converged = False
 
-    def run(self, forced: Collection[Forced]) -> Estimates:
-        """Step until what is left is no more than the sampler's own noise, and then sample long."""
-        quadratic, converged = self._quadratic(), False
-        chain = self._chain(quadratic, forced)
+    def settle(self) -> None:
+        """Step until what is left is no more than the sampler's own noise."""
+        quadratic, layout = self._quadratic(), self.population.layout
+        self.chain = prior.chain(
+            layout, self.basis, self.directions, self.forced, quadratic, self.coefficients
+        )
         for _ in range(_MOST_PASSES):
-            chain.run(quadratic, self.coefficients, _BURN_IN)
-            target, _ = chain.run(quadratic, self.coefficients, _SWEEPS)
+            self.chain.run(quadratic, self.coefficients, _BURN_IN)
+            target, _ = self.chain.run(quadratic, self.coefficients, _SWEEPS)
             length = self._step(quadratic, target)
-            quadratic = self._quadratic()
-            if converged := length < _SETTLED + _NOISE_PER_COEFFICIENT * target.size:
+            self.converged = length < _SETTLED + _NOISE_PER_COEFFICIENT * target.size
+            if self.converged:
                 break
-        n_draws = int(np.clip(_MOST_DRAWN // self.coefficients.size, 200, _FINAL_SWEEPS))
-        target, draws = chain.run(quadratic, self.coefficients, _FINAL_SWEEPS, n_draws)
+            quadratic = self._quadratic()
+
+    def add_subgroups(self) -> bool:
+        """Give columns to the subgroups that need them, and settle again. Were there any?"""
+        terms = self.basis.terms
+        numbers = [term.numbers(self.data) for term in terms]
+        for _ in range(_ROUNDS_OF_RULES):
+            rules = promising_rules(terms, numbers, self._evidence(), self.columns)
+            if not rules:
+                break
+            wider = self.basis.with_rules(rules, self.data, self.sample.weights)
+            self._adopt(wider, self.coefficients[: len(self.basis.term_of)])
+            self.settle()
+        return bool(self.basis.rules)
+
+    def finish(self) -> Estimates:
+        """Sample long, and take the last step."""
+        n_draws = int(np.clip(_DRAWN // self.coefficients.size, _FEWEST_DRAWS, _MOST_DRAWS))
+        quadratic = self._quadratic()
+        target, draws = self.chain.run(quadratic, self.coefficients, n_draws, n_draws)
         self._step(quadratic, target)
         real = Evaluation(*(part[: len(self.sample)] for part in self.people))
         named = slice(len(self.basis.term_of))
-        return Estimates(self.theta, self.coefficients[named], draws[:, named], real, converged)
+        return Estimates(
+            self.theta, self.coefficients[named], draws[:, named], real, self.converged
+        )
 
-    def _offsets(self, coefficients: Floats) -> Floats:
-        """Everyone's, and none for the half answers that keep empty categories possible."""
-        offsets = np.zeros((len(self.padded[0]), self.directions.width))
+    def offsets(self, columns: sparse.csr_array, coefficients: Floats) -> Floats:
+        """Those of people with these columns."""
         by_column = coefficients[: len(self.basis.term_of)] @ self.directions.matrix
-        offsets[: len(self.sample)] = self.basis.combined(self.columns, by_column)
-        return offsets
+        return self.basis.combined(columns, by_column)
 
-    def _evaluate(self, theta: Floats, coefficients: Floats) -> Evaluation:
+    def _adopt(self, basis: Basis, known: Floats) -> None:
+        """Take a basis whose first columns have these coefficients, and the others none yet."""
+        self.basis, self.columns = basis, basis.columns(self.data)
+        self.blocks = _blocks(basis, self.columns)
+        self.coefficients = np.pad(known, ((0, len(self.blocks.block_of) - len(known)), (0, 0)))
+
+    def _padded_offsets(self, coefficients: Floats) -> Floats:
+        """With none for the half answers that keep empty categories possible."""
+        n_added = len(self.padded[0]) - len(self.sample)
+        return np.pad(self.offsets(self.columns, coefficients), ((0, n_added), (0, 0)))
+
+    def _evaluate(self, theta: Floats, coefficients: Floats, near: Evaluation | None) -> Evaluation:
         values, group, _ = self.padded
-        groups = self.population.layout.all_matrices(theta)
+        groups, offsets = (
+            self.population.layout.all_matrices(theta),
+            self._padded_offsets(coefficients),
+        )
         with np.errstate(all="ignore"):  # a trial step may leave the parameter space
-            return self.population.evaluate(
-                groups, values, group, self._offsets(coefficients), True
-            )
+            return self.population.differentiate(groups, values, group, offsets, near)
+
+    def _by_direction(self) -> Floats:
+        by_offset = self.people.by_offset[: len(self.sample)]
+        return _through_items(by_offset, self.sample) @ self.directions.matrix.T
 
     def _quadratic(self) -> Quadratic:
-        people, n = self.people, len(self.sample)
-        by_direction = _through_items(people.by_offset[:n], self.sample) @ self.directions.matrix.T
-        gradient = self.padded[2] @ people.by_theta + self._prior_pull()
-        return Quadratic.of(by_direction, people.by_theta[:n], gradient, self.sample, self.blocks)
+        gradient = self.padded[2] @ self.people.by_theta + self._prior_pull()
+        by_theta = self.people.by_theta[: len(self.sample)]
+        return Quadratic.of(self._by_direction(), by_theta, gradient, self.sample, self.blocks)
+
+    def _evidence(self) -> Evidence:
+        """Along the directions that hardly overlap: single gaps would count a change twice."""
+        directions, weights = self.directions, self.sample.weights
+        apart = [d.kind != "shape" or "log_gap_" not in d.parameter for d in directions.each]
+        gradients = self._by_direction()[:, apart]
+        gradients = (gradients - np.average(gradients, 0, weights)) * weights[:, None]
+        information = np.vecdot(gradients.T, gradients.T / weights)
+        design = self.sample.cluster_totals(gradients)
+        errors = np.sqrt(np.maximum(np.vecdot(design.T, design.T), information) + 1e-300)
+        variances = prior.variances(directions)[apart] * (information / errors)[:, None] ** 2
+        log_chances = np.log(prior.rule_chances(directions)[apart])
+        return Evidence(gradients / errors, weights / weights.sum(), variances, log_chances)
 
     def _prior_pull(self) -> Floats | float:
         return self.penalty.precision * (self.penalty.mean - self.theta) if self.penalty else 0.0
@@ -109,7 +159,7 @@ class Search:
         people, weights = self.people, self.padded[2]
         longest = _LONGEST_STEP * self.directions.units
         change = (target - self.coefficients).clip(-longest, longest)
-        by_change = np.vecdot(people.by_offset, self._offsets(change))
+        by_change = np.vecdot(people.by_offset, self._padded_offsets(change))
         gradient = (weights * (1 - by_change)) @ people.by_theta + self._prior_pull()
         # The outer product follows the moderated model, and the single model's keeps it steady.
         outer_product = people.by_theta.T @ (people.by_theta * weights[:, None])
@@ -117,49 +167,24 @@ class Search:
         if self.penalty:
             information += np.diag(self.penalty.precision)
         step = inverse(information) @ gradient
-        expected, share = quadratic.length(change) + float(step @ gradient), self.share
-        slope = weights @ (by_change + people.by_theta @ step)
+        whole = quadratic.length(change) + float(step @ gradient)
+        expected = quadratic.length(change, as_sampled=False) + float(step @ gradient)
+        slope, share = weights @ (by_change + people.by_theta @ step), self.share
         # The prior's part of the objective is unknown, so judge the step by the curvature it meets.
         for _ in range(_MOST_TRIES):
             theta, coefficients = self.theta + share * step, self.coefficients + share * change
             try:
-                moved = self._evaluate(theta, coefficients)
+                moved = self._evaluate(theta, coefficients, people)
                 met = 2 * (share * slope - weights @ (moved.loglik - people.loglik)) / share**2
             except FitError:
                 met = np.nan
             if share * met < 1.6 * expected + _SETTLED:
                 self.theta, self.coefficients, self.people = theta, coefficients, moved
-                self.share = 1.0 if met < 1.1 * expected else max((expected / met) ** 1.5, 0.4)
+                is_close = met < 1.1 * expected + _SETTLED
+                self.share = 1.0 if is_close else max((expected / met) ** 1.5, 0.4)
                 break
             share = max(expected / met, share / 4) if np.isfinite(met) else share / 2
-        return expected
-
-    def _chain(self, quadratic: Quadratic, forced: Collection[Forced]) -> Chain:
-        basis, each, layout = self.basis, self.directions.each, self.population.layout
-        numbered: dict[tuple[int, str, str, str], int] = {}
-        classes = np.empty(self.coefficients.shape, np.intp)
-        shapes = basis.shapes + ["rare"] * (len(classes) - len(basis.shapes))
-        for row, term, shape in zip(classes, self.blocks.block_of.tolist(), shapes, strict=True):
-            for d, (subject, parameter, kind, _, _) in enumerate(each):
-                if shape == "rare":
-                    kind = "none"
-                elif shape != "bend" and (basis.names[term], subject, parameter) in forced:
-                    kind = "forced"
-                elif shape == "bend":  # rarer than a line, for the trait and the items alike
-                    kind = {"mean": "common", "location": "shape"}.get(kind, kind)
-                name = parameter.rstrip("0123456789")
-                row[d] = numbered.setdefault((term, shape, name, kind), len(numbered))
-        counts = np.array([COUNTS[kind] for *_, kind in numbered])
-        rivals = _padded(
-            [
-                [f, *(self.directions.place(item, "location") for item in layout.indicators[f])]
-                for f in range(layout.n_first_order)
-            ]
-        )
-        # An order that depends on the data alone, so that renaming a level changes nothing.
-        evidence, block_of = np.vecdot(quadratic.gradient, quadratic.gradient), self.blocks.block_of
-        order = np.lexsort((-evidence, block_of, -np.bincount(block_of, evidence)[block_of]))
-        return Chain((self.directions.units[:, None] * SIZES) ** 2, classes, counts, rivals, order)
+        return whole
 
 
 def _through_items(by_offset: Floats, sample: Responses) -> Floats:
@@ -188,9 +213,3 @@ def _blocks(basis: Basis, columns: sparse.csr_array) -> Blocks:
             block_of.append(term)
     is_bend = np.append(shapes == "bend", np.zeros(len(parts) - 1, bool))
     return Blocks(sparse.hstack(parts, format="csr"), np.array(block_of), partitions, is_bend)
-
-
-def _padded(rows: Sequence[Sequence[int | None]]) -> np.ndarray:
-    kept = [[entry for entry in row if entry is not None] for row in rows]
-    width = max(map(len, kept))
-    return np.array([row + [-1] * (width - len(row)) for row in kept], np.intp)

@@ -29,17 +29,17 @@ class Chain:
     counts: Floats  # classes x sizes: the prior's
     rivals: Ints
     order: Ints  # in which the columns are visited, block by block
+    state: Floats  # columns x directions
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(0)
         self.sizes = np.ascontiguousarray(self.counts.argmax(axis=1)[self.classes])
-        self.state = np.zeros(self.classes.shape)
 
     def run(
         self, quadratic: Quadratic, centre: Floats, n_sweeps: int, n_draws: int = 0
     ) -> tuple[Floats, Floats]:
         """The posterior mean and some draws, for a quadratic in the change from `centre`."""
-        gradient, roots, overlap, centres, blocks = quadratic
+        gradient, roots, overlap, centres, blocks, _ = quadratic
         block_of = blocks.block_of[self.order]
         ends = np.append(np.flatnonzero(np.diff(block_of)) + 1, len(block_of))
         counts, draws = self.counts.copy(), np.empty((n_draws, *centre.shape), np.float32)

@@ -11,6 +11,7 @@ from lvmodels.errors import FitError
 from lvmodels.graphs.structure import factor_moments
 from lvmodels.likelihood import choice
 from lvmodels.likelihood.form import Form
+from lvmodels.likelihood.grid import gauss_hermite
 from lvmodels.likelihood.integrator import Integrator
 from lvmodels.likelihood.personal import PersonalLikelihood, runs
 from lvmodels.likelihood.propagation import Propagation
@@ -20,6 +21,7 @@ from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
 _AT_ONCE = 2048
+_PLACED_NODES = 9
 _STEEPER = 1.2  # the grid allows for slopes this much above the model's
 _ROUGH_NODES, _ROUGH_REACH = 0.55, 0.8  # shares of the usual, where only sums over people matter
 
@@ -37,6 +39,12 @@ class Evaluation(NamedTuple):
     variances: Floats
     by_offset: Floats
     by_theta: Floats
+
+    def placement(self, rows: Ints) -> Floats:
+        """The mean and SD of these people's first factor, standardised by their priors."""
+        sd = np.sqrt(self.prior_variances[rows, 0])
+        shift = self.means[rows, 0] - self.prior_means[rows, 0]
+        return np.array([shift, np.sqrt(self.variances[rows, 0].clip(1e-4 * sd**2))]) / sd
 
 
 @dataclass(frozen=True)
@@ -61,10 +69,23 @@ class Population:
         return Offsets.width(self.layout.items, self.layout.n_first_order)
 
     def evaluate(
+        self, groups: Sequence[Matrices], values: Floats, group: Ints, offsets: Floats
+    ) -> Evaluation:
+        """Everyone's part without derivatives, given each group's matrices."""
+        return self._evaluate(groups, values, group, offsets, False, None)
+
+    def differentiate(
         self, groups: Sequence[Matrices], values: Floats, group: Ints, offsets: Floats,
-        derivatives: bool = False,
+        near: Evaluation | None,
     ) -> Evaluation:  # fmt: skip
-        """Everyone's part, given each group's matrices. Derivatives come on a rougher grid."""
+        """With derivatives, on fewer nodes: with one factor, around the posteriors of `near`."""
+        on_grid = isinstance(self.integrator, Quadrature)
+        return self._evaluate(groups, values, group, offsets, True, near if on_grid else None)
+
+    def _evaluate(
+        self, groups: Sequence[Matrices], values: Floats, group: Ints, offsets: Floats,
+        derivatives: bool, near: Evaluation | None,
+    ) -> Evaluation:  # fmt: skip
         n, layout = len(values), self.layout
         widths = (self.width, layout.n_free) if derivatives else (0, 0)
         people = Evaluation(
@@ -75,7 +96,8 @@ class Population:
         for g in np.unique(group).tolist():
             part, members = _Group(self, groups[g], g, derivatives), np.flatnonzero(group == g)
             for rows in np.split(members, range(_AT_ONCE, len(members), _AT_ONCE)):
-                part.fill(people, rows, values[rows], Offsets.of(offsets[rows], layout.items))
+                theirs = Offsets.of(offsets[rows], layout.items)
+                part.fill(people, rows, values[rows], theirs, near and near.placement(rows))
         return people
 
 
@@ -105,7 +127,14 @@ class _Group:
             self.on_items, self.residual_sds = integrator.reach_of_factors(m)
             self.on_items = self.on_items[:k]
 
-    def fill(self, people: Evaluation, rows: Ints, values: Floats, offsets: Offsets) -> None:
+    def fill(
+        self,
+        people: Evaluation,
+        rows: Ints,
+        values: Floats,
+        offsets: Offsets,
+        placement: Floats | None,
+    ) -> None:
         """Evaluate these rows."""
         form, n = self.form, len(rows)
         by_item = offsets._replace(
@@ -116,19 +145,25 @@ class _Group:
         base = np.tile(form.slopes[:, 0], (n, 1)), np.tile(form.cuts, (n, 1, 1))
         slopes, cuts = moved(*base, by_item, self.ladders)
         extras = np.broadcast_to(form.extras, (n, *form.extras.shape))
-        posteriors, gradients = [], []
-        for run in runs(self.integrator, self.grid, n):
+        grid, posteriors, gradients = self.grid, [], []
+        if placement is not None:
+            grid = gauss_hermite(_PLACED_NODES)
+        for run in runs(self.integrator, grid, n):
             theirs = Form(slopes[run, :, None], cuts[run], extras[run], form.correlations)
+            placed = None if placement is None else (placement[0, run], placement[1, run])
             likelihood = PersonalLikelihood(
-                self.integrator, theirs, self.grid, values[run], self.moves is not None
+                self.integrator, theirs, grid, values[run], self.moves is not None, placed
             )
             people.loglik[rows[run]] = likelihood.integral.loglik
-            posteriors.append(
-                self.integrator.factor_posterior(self.m, self.grid, likelihood.integral)
-            )
+            posteriors.append(self.integrator.factor_posterior(self.m, grid, likelihood.integral))
             if self.moves is not None:
                 gradients.append(likelihood.gradient)
         means, variances = map(np.concatenate, zip(*posteriors, strict=True))
+        if placement is not None:
+            centres, scales = placement[:, :, None]
+            uninformed = self.sd**2 - self.carried[0] ** 2
+            means = self.mean + centres * self.carried[0] + scales * (means - self.mean)
+            variances = uninformed + scales**2 * (variances - uninformed)
         spread = np.ones_like(means)
         spread[:, : offsets.log_sd.shape[1]] = np.exp(offsets.log_sd)
         people.prior_means[rows] = self.mean + offsets.mean @ self.carried

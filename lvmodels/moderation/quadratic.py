@@ -42,6 +42,7 @@ class Quadratic(NamedTuple):
     overlap: sparse.csr_array  # columns x columns
     centres: Floats
     blocks: Blocks
+    design_effects: Floats  # by column; the log-likelihood is divided by them
 
     @classmethod
     def of(
@@ -85,11 +86,14 @@ class Quadratic(NamedTuple):
             doubt = vectors * (1 - values / _COLLINEAR).clip(0, 1) @ vectors.T
             standard = np.linalg.solve(lowers, gradient[..., None])[..., 0]
             gradient -= np.matvec(lowers, doubt @ standard)
-        return cls(gradient @ root.T, root @ lowers, overlap, centres, blocks)
+        return cls(gradient @ root.T, root @ lowers, overlap, centres, blocks, effects)
 
-    def length(self, change: Floats) -> float:
-        """The squared length of a change in the coefficients, in standard errors."""
-        change = change.copy()
+    def length(self, change: Floats, as_sampled: bool = True) -> float:
+        """The squared length of a change in the coefficients, in standard errors.
+
+        Those allow for weights and clusters, unless `as_sampled` is false.
+        """
+        change = change * (1.0 if as_sampled else np.sqrt(self.design_effects))
         for block in np.flatnonzero(self.blocks.partitions):
             levels = self.blocks.block_of == block
             change[levels] -= self.centres[levels] ** 2 @ change[levels]

@@ -1,6 +1,8 @@
 from .amendments import Amendment as Amendment
 from .amendments import best_amendment as best_amendment
 from .amendments import residual_pairs as residual_pairs
+from .correcting import Bias as Bias
+from .correcting import Correction as Correction
 from .indicators import Indicators as Indicators
 from .measurement import Measurement as Measurement
 from .measurement import Normal as Normal

@@ -5,15 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from lvmodels.errors import DataError
 from lvmodels.fit import Fit
 from lvmodels.io.saving.archive import Archive, reading, writing
 from lvmodels.io.saving.fits import read_fit, write_fit
+from lvmodels.io.saving.moderations import read_moderation, write_moderation
 from lvmodels.io.saving.problems import write_used_rows
 from lvmodels.io.saving.values import decode_labels, encode_labels
 from lvmodels.model import Model
+from lvmodels.partition.correcting import Correction
 
 
 class Members:
@@ -32,6 +35,19 @@ class Members:
     def __setitem__(self, name: str, value: Any) -> None:
         is_table = name.endswith(".parquet")
         self._archive[name] = pa.Table.from_pylist(list(value)) if is_table else value
+
+    def write_correction(self, correction: Correction) -> None:
+        """Its estimates, and what could not be computed again without the rows."""
+        write_moderation(self._archive, correction.moderation)
+        self["moderation/held_out.json"] = correction.held_out.to_dict("index")
+
+    def read_correction(self, correction: Correction) -> None:
+        """Give it what `write_correction` wrote, if anything."""
+        if "moderation/held_out.json" in self._archive:
+            correction.moderation = read_moderation(self._archive, correction.root)
+            gains = self["moderation/held_out.json"]
+            table = pd.DataFrame.from_dict(gains, "index", columns=["gain", "se", "n"])
+            correction.held_out = table.rename_axis("over")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ would choose.
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,10 @@ from lvmodels.moderation.bias import Bias
 from lvmodels.moderation.calibration import ModeratedCalibration
 from lvmodels.moderation.directions import Direction, Directions
 from lvmodels.moderation.population import Population
+from lvmodels.moderation.rules import Condition
 
 KIND = "moderated model"
+_TABLES = ("items", "gaps", "interactions")
 _ARRAYS = ("theta", "coefficients", "draws", "mimicry", "origin", "unit")
 
 
@@ -44,6 +47,9 @@ def write_moderation(archive: Archive, moderation: Moderation) -> None:
         "converged": bool(moderation.converged),
         "loglik": moderation.loglik,
         "terms": [_term_record(term) for term in calibration.basis.terms],
+        "rules": [
+            [encode_labels(_flat(part)) for part in rule] for rule in calibration.basis.rules
+        ],
         "means": calibration.basis.means,
         "directions": [direction._asdict() for direction in calibration.directions.each],
     }
@@ -57,10 +63,11 @@ def read_moderation(archive: Archive, single: Estimates) -> Moderation:
     """The inverse of `write_moderation`."""
     saved, population = archive["moderation/model.json"], Population.of(single.problem.layout)
     directions = [Direction(**d | {"places": np.array(d["places"])}) for d in saved["directions"]]
+    rules = [tuple(_condition(decode_labels(part)) for part in rule) for rule in saved["rules"]]
     calibration = ModeratedCalibration(
         single=single.calibration,
         population=population,
-        basis=Basis([_term(term) for term in saved["terms"]], np.array(saved["means"])),
+        basis=Basis([_term(term) for term in saved["terms"]], np.array(saved["means"]), rules),
         directions=Directions(directions, population.width),
         **{name: archive[f"moderation/{name}.npy"] for name in _ARRAYS},
     )
@@ -70,13 +77,22 @@ def read_moderation(archive: Archive, single: Estimates) -> Moderation:
 
 def write_bias(archive: Archive, bias: Bias, folder: str) -> None:
     """Its tables, in a folder of the archive."""
-    archive[f"{folder}/items.json"] = _table_record(bias.items)
-    archive[f"{folder}/gaps.json"] = _table_record(bias.gaps)
+    for name in _TABLES:
+        archive[f"{folder}/{name}.json"] = _table_record(getattr(bias, name))
 
 
 def read_bias(archive: Archive, folder: str) -> Bias:
     """The inverse of `write_bias`."""
-    return Bias(_table(archive[f"{folder}/items.json"]), _table(archive[f"{folder}/gaps.json"]))
+    return Bias(*(_table(archive[f"{folder}/{name}.json"]) for name in _TABLES))
+
+
+def _flat(condition: Condition) -> list[Any]:
+    return [condition.term, condition.low, condition.high, condition.negated, *condition.levels]
+
+
+def _condition(saved: list[Any]) -> Condition:
+    term, low, high, negated, *levels = saved
+    return Condition(term, low, high, tuple(levels), negated)
 
 
 def _term_record(term: Term) -> Record:
