@@ -19,7 +19,7 @@ from lvmodels.moderation.basis import Term
 from lvmodels.moderation.rules import Condition, Rule, joined, members
 
 _FEWEST = 30  # people in a subgroup, and outside it
-_MARGIN = 0.0
+_MARGIN = 1.0  # of a log Bayes factor, for the third conditions that were tried
 _MOST_CUTS, _MOST_LEVELS, _MOST_IN_SUBSETS = 20, 16, 5
 _BEST_PER_TABLE, _DEEPENED, _SHORTLIST, _MOST_RULES = 4, 24, 240, 16
 

@@ -14,7 +14,8 @@ from lvmodels.spec.layout import Layout
 #: The covariate, subject and parameter of an effect that is in the model whatever the data say.
 type Forced = tuple[str, str, str]
 
-_PASSED_OVER = 1.0
+# Each subgroup was picked from many that did not move, which makes zero that much likelier.
+_PASSED_OVER = 30.0
 # A bend is rarer than a line, and a subgroup's own mean is not taken for granted.
 _KINDS_BY_SHAPE = {"bend": {"mean": "common", "location": "shape"}, "rule": {"mean": "common"}}
 
