@@ -1,9 +1,11 @@
 """Every entry of `FAMILIES` does all that an item type has to."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
@@ -13,6 +15,7 @@ from scipy import special, stats
 
 import lvmodels as lv
 from forest import LVForest
+from lvmodels.bayes import free
 from lvmodels.families import FAMILIES
 
 pytestmark = pytest.mark.parametrize("name", FAMILIES)
@@ -50,18 +53,18 @@ def fitted(name):
 
 def loglik_at_nodes(name, fit, answers, theta):
     """One person's log-likelihood at the nodes, straight from the family's graph."""
-    family, free = FAMILIES[name], {key: theta[i] for i, key in enumerate(fit.covariance.index)}
+    family, named = FAMILIES[name], {key: theta[i] for i, key in enumerate(fit.covariance.index)}
     trait, total = pt.dscalar(), 0.0
     for item, y in answers.dropna().items():
-        predictor = free[f"trait=~{item}"] * trait
+        predictor = named[f"trait=~{item}"] * trait
         if family.is_ordinal:
             categories = fit.calibration.codebook.categories[item]
             keys = [*(f"t{k}" for k in range(1, len(categories))), *family.extras]
-            pool, k = [*(free[f"{item}|{key}"] for key in keys), -1e3, 1e3], categories.index(y)
+            pool, k = [*(named[f"{item}|{key}"] for key in keys), -1e3, 1e3], categories.index(y)
             parameters = [pool[at] for at in family.reads(len(categories))[k]]
             total += family.logp(predictor, pt.constant(k), *parameters)
         else:
-            sd, mean = free[f"{item}~~{item}"] ** 0.5, free[f"{item}~1"]
+            sd, mean = named[f"{item}~~{item}"] ** 0.5, named[f"{item}~1"]
             cuts = -mean / sd, (1 - mean) / sd
             total += sum(
                 y**k * family.logp(predictor / sd, pt.constant(k), *cuts) for k in range(3)
@@ -104,6 +107,23 @@ def test_scores_are_calibrated_on_people_simulated_from_the_fit(name):
     assert z.mean() == pytest.approx(0, abs=0.06) and z.std() == pytest.approx(1, abs=0.05)
     weighted = fit.scores(people, "wle")["trait"]
     assert np.isfinite(weighted).all() and stats.pearsonr(weighted, scores["trait"])[0] > 0.95
+
+
+def test_sampling_has_the_fits_likelihood(name):
+    fit, data = fitted(name)[0], fitted(name)[1][:150]
+    # A few short steps, node by node: compiling would take longer than all other tests here.
+    with pytensor.config.change_flags(mode="FAST_COMPILE"), np.errstate(all="ignore"):
+        with fit.model.to_pymc(data):
+            step = pm.NUTS(max_treedepth=2, early_max_treedepth=2, step_scale=0.05)
+            quiet = {"progressbar": False, "compute_convergence_checks": False}
+            idata = pm.sample(4, tune=0, chains=1, step=step, random_seed=1, **quiet)
+            pm.compute_log_likelihood(idata, progressbar=False)
+        draws, theta = idata["posterior"].isel(chain=0), np.empty((4, len(fit.theta)))
+    for variable, at in free.places(fit.problem.layout).items():
+        theta[:, at] = draws[variable]
+    assert len(np.unique(theta, axis=0)) > 1
+    last = replace(fit, theta=theta[-1]).loglik(data)
+    assert_allclose(idata["log_likelihood"]["answers"][0, -1], last, atol=1e-3)
 
 
 def test_a_forest_finds_the_group_with_a_biased_item_and_keeps_one_scale(name):
