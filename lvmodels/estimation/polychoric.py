@@ -38,23 +38,23 @@ def polychoric(
     codes = np.ascontiguousarray(np.nan_to_num(values, nan=size).astype(np.uint8).T)
     counts = _tables(codes, weights, pairs, size)[:, :size, :size]
 
-    def cells(rho: Floats) -> tuple[Floats, Floats, Floats]:
-        corners = compiled.bivariate_cdf(h, k, rho[:, None, None])
-        chance, by_rho = np.diff(np.diff(corners[::3], axis=2), axis=3)
+    def cells(rho: Floats) -> tuple[Floats, ...]:
+        cdf, cdf_by_h, cdf_by_k, cdf_by_rho = compiled.bivariate_cdf(h, k, rho[:, None, None])
+        chance, by_rho = (np.diff(np.diff(c, axis=1), axis=2) for c in (cdf, cdf_by_rho))
         chance = np.maximum(chance, 1e-14)
-        return chance, by_rho / chance, corners
+        return chance, by_rho / chance, cdf_by_h, cdf_by_k
 
     smoothed = _without_empty_cells(items, counts, pairs)
 
     def slope_and_information(rho: Floats) -> tuple[Floats, Floats]:
-        by_rho = cells(rho)[1]
+        _, by_rho, *_ = cells(rho)
         return (smoothed * by_rho).sum(axis=(1, 2)), (smoothed * by_rho**2).sum(axis=(1, 2))
 
     rho = _find_maxima(slope_and_information, start)
-    chance, by_rho, corners = cells(rho)
+    chance, by_rho, cdf_by_h, cdf_by_k = cells(rho)
     pull = counts * by_rho / chance
-    by_first = -(np.diff(pull, axis=1) * np.diff(corners[1], axis=2)[:, 1:-1]).sum(axis=2)
-    by_second = -(np.diff(pull, axis=2) * np.diff(corners[2], axis=1)[:, :, 1:-1]).sum(axis=1)
+    by_first = -(np.diff(pull, axis=1) * np.diff(cdf_by_h, axis=2)[:, 1:-1]).sum(axis=2)
+    by_second = -(np.diff(pull, axis=2) * np.diff(cdf_by_k, axis=1)[:, :, 1:-1]).sum(axis=1)
     sensitivities = np.zeros((len(rho), *margins.shape))
     each = np.arange(len(rho))
     sensitivities[each, pairs[0]], sensitivities[each, pairs[1]] = by_first, by_second

@@ -6,6 +6,7 @@ Each group keeps its own trait distribution, so a test is net of differences in 
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -144,7 +145,13 @@ def _adjusted(pvalues: Floats, adjust: str) -> Floats:
     return np.minimum(steps, 1.0)[np.argsort(order)]
 
 
-def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> tuple[object, float, float]:
+class _Effect(NamedTuple):
+    group: object
+    signed: float
+    unsigned: float
+
+
+def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> _Effect:
     """The group that differs most from the first, with its mean and mean absolute difference.
 
     The differences are in the item's expected score at equal traits, over that group's people.
@@ -161,5 +168,6 @@ def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> tuple[ob
         focal, reference = (loadings @ mean)[:, None] + axes * np.sqrt(variances.clip(0)) @ nodes
         gap = expected_answer(codebook.items, groups[g], j, focal)
         gap -= expected_answer(codebook.items, groups[first], j, reference)
-        effects.append((codebook.group_labels[g], float(weights @ gap), float(weights @ abs(gap))))
-    return max(effects, key=lambda effect: effect[2])
+        signed, unsigned = float(weights @ gap), float(weights @ abs(gap))
+        effects.append(_Effect(codebook.group_labels[g], signed, unsigned))
+    return max(effects, key=lambda effect: effect.unsigned)

@@ -61,7 +61,7 @@ class Process:
 
     def pooled_levels(self, sizes: Floats, totals: Floats) -> Mask:
         """Of a nominal covariate's `level_totals`, the rare ones, if they say more as one level."""
-        is_pooled = scan.nominal_test(sizes, totals, float(len(self.z)), self._excess)[2]
+        *_, is_pooled = scan.nominal_test(sizes, totals, float(len(self.z)), self._excess)
         return scan.rare_levels(sizes) & is_pooled
 
     def quick_tests(
@@ -88,11 +88,12 @@ class Process:
             outcomes[:] = [
                 self._test(c, c in costly, 1, precise=True) for c in range(len(outcomes))
             ]
-        pvalue = np.exp(outcomes[:, 1])
+        statistic, log_pvalue, _ = outcomes.T
+        pvalue = np.exp(log_pvalue)
         return pd.DataFrame(
             {
                 "test": np.where(np.isnan(pvalue), "untested", ranked.tests),
-                "statistic": outcomes[:, 0],
+                "statistic": statistic,
                 "pvalue": pvalue,
                 "pvalue_adjusted": np.minimum(pvalue * np.isfinite(pvalue).sum(), 1.0),
                 "n": (ranked.ranks[:, self.rows] >= 0).sum(axis=1),
