@@ -12,6 +12,7 @@ nav:
       - groups.md
       - regressions.md
       - stability.md
+      - moderation.md
       - forest.md
       - bayes.md
       - own-model.md

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 _SCORING, _READING = ScoreOptions(), FileOptions()
 _SAVED = (
-    "A saved fit, posterior or forest. If a command wrote it, that command's --missing, --order, "
-    "--type, --method and --prior apply again."
+    "A saved fit, moderated model, posterior or forest. If a command wrote it, that command's "
+    "--missing, --order, --type, --method and --prior apply again."
 )
 _FILES = ["scores.csv", "subgroups.csv", "leaves.csv", "report.html", "forest.lvm"]
 _DEMO = """\
@@ -165,7 +165,7 @@ def score(
     scoring: ScoreOptions = _SCORING,
     reading: FileOptions = _READING,
 ) -> None:
-    """Score a new file with a saved fit, posterior or forest."""
+    """Score a new file with a saved fit, moderated model, posterior or forest."""
     job = Rescoring(saved, file, out, scoring, reading)
     if job.kind != "forest":
         job.by_model()

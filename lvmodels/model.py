@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lvmodels.errors import FitError, FitWarning, ModelError
+from lvmodels.errors import ConvergenceError, FitError, FitWarning, ModelError
 from lvmodels.estimation.penalty import ModePriors
 from lvmodels.estimation.solve import unidentified
 from lvmodels.fit import Fit
@@ -123,11 +123,13 @@ class Model(Specification):
         basis = Basis.learn(problem.data.iloc[problem.rows], covariates, problem.sample.weights)
         single = self.fit_problem(problem)
         if not (single.converged and single.admissible):
-            raise FitError(f"The model cannot be moderated until it fits everyone. {single.status}")
+            reason = f"The model cannot be moderated until it fits everyone. {single.status}"
+            raise FitError(reason) if single.converged else ConvergenceError(reason, single)
         moderation = moderate(problem, single.solution, single.calibration, basis, anchors, force)
-        if not moderation.converged:
-            warnings.warn("The moderated model did not converge.", FitWarning, stacklevel=2)
-        return Moderated(single, moderation)
+        moderated = Moderated(single, moderation)
+        if not moderated.converged:
+            warnings.warn(moderated.status, FitWarning, stacklevel=2)
+        return moderated
 
     def simulate(self, n: Sizes, seed: Seed = None, with_factors: bool = False) -> pd.DataFrame:
         """Answers from the population whose values the syntax gives, as in ``0.7*x2``.

@@ -1,15 +1,27 @@
 """A fitted moderated model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
+from lvmodels.errors import ModelError, require_choice
 from lvmodels.fit import Fit
+from lvmodels.generating.answers import Seed
 from lvmodels.io.saving.moderations import save_moderation
 from lvmodels.moderation.analysis import Moderation
 from lvmodels.moderation.bias import Bias
+from lvmodels.reporting.bias import main_gaps
+from lvmodels.reporting.moderated_report import ModeratedReport
+from lvmodels.scoring.predictors import names_of
 from lvmodels.scoring.priors import Prior
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
 
 
 @dataclass(repr=False, eq=False)
@@ -34,6 +46,11 @@ class Moderated:
     def converged(self) -> bool:
         """Whether the search settled."""
         return self.moderation.converged
+
+    @property
+    def status(self) -> str:
+        """Convergence in words."""
+        return self._report.status
 
     @property
     def effects(self) -> pd.DataFrame:
@@ -65,9 +82,89 @@ class Moderated:
         """Each row's marginal log-likelihood given its covariates; see `Fit.loglik`."""
         return self.moderation.calibration.loglik(self._rows(data))
 
+    def plausible_values(
+        self,
+        n: int = 10,
+        data: pd.DataFrame | None = None,
+        *,
+        condition_on: Sequence[str] = (),
+        seed: Seed = None,
+    ) -> xr.DataArray:
+        """Draws x people x first-order factors, for `pool_regression` and other pooled analyses.
+
+        Each comes under another draw of the effects, so they carry the doubt about bias.
+
+        Parameters
+        ----------
+        n
+            How many for each person.
+        data
+            New rows; by default the fitted ones. A row without answers gets NaN.
+        condition_on
+            Columns beside the model's covariates whose effects the values are to keep.
+        seed
+            Makes the draws repeatable.
+        """
+        from lvmodels.moderation.plausible import plausible_values
+
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise ModelError(f"n must be a whole number of at least 1, not {n!r}.")
+        calibration, rng = self.moderation.calibration, np.random.default_rng(seed)
+        offsets = calibration.drawn_offsets(self._rows(data), n, rng)
+        return plausible_values(calibration, self._rows(data), offsets, names_of(condition_on), rng)
+
+    def __repr__(self) -> str:
+        return f"<Moderated model of {self._report.headline}>"
+
+    def _repr_html_(self) -> str:
+        return self._report.display()
+
+    def summary(self) -> str:
+        """The biased items and the gaps, how each covariate was used, and the effects, as text."""
+        return self._report.text()
+
+    def plot_gaps(self) -> Figure:
+        """Naive and adjusted gaps. Of many levels, the commonest and those that move most."""
+        from lvmodels.reporting.bias_plots import plot_gaps
+
+        return plot_gaps(main_gaps(self.bias()))
+
+    def plot_bias(self) -> Figure:
+        """Items by covariates, with the largest effect of each flagged pair."""
+        from lvmodels.reporting.bias_plots import plot_bias
+
+        return plot_bias(self.bias())
+
+    def plot_effects(
+        self, covariates: Sequence[str] | None = None, subjects: Sequence[str] | None = None
+    ) -> Figure:
+        """Each of the `effects` along its covariate, against the average person, with a 95% band.
+
+        `covariates` and `subjects`, which are items and factors, choose some.
+        """
+        from lvmodels.reporting.effect_plots import plot_effects
+
+        calibration, effects = self.moderation.calibration, self.effects
+        movable = [direction.subject for direction in calibration.directions.each]
+        choices = ("covariate", covariates, self.covariates), ("subject", subjects, movable)
+        for column, chosen, known in choices:
+            if chosen is not None:
+                for name in names_of(chosen):
+                    require_choice(f"Each {column}", name, names_of(known))
+                effects = effects[effects[column].isin(names_of(chosen))]
+        return plot_effects(calibration, effects)
+
+    def report(self, path: str | Path) -> None:
+        """Write a self-contained HTML report."""
+        self._report.write(path)
+
     def save(self, path: str | Path, include_data: bool = False) -> None:
         """Write the model to a file that `lvmodels.load` reads; without the rows unless asked."""
         save_moderation(self.single, self.moderation, path, include_data)
+
+    @property
+    def _report(self) -> ModeratedReport:
+        return ModeratedReport(self.single, self.moderation)
 
     def _rows(self, data: pd.DataFrame | None) -> pd.DataFrame:
         return self.single.problem.data if data is None else data

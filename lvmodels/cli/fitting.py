@@ -1,5 +1,6 @@
 """`lvmodels fit`."""
 
+from lvmodels.cli.moderating import FILES, NO_MODERATION, ModerationOptions, moderate
 from lvmodels.cli.notices import compile_notice
 from lvmodels.cli.options import DEFAULT_SCORING, ModelOptions, ScoreOptions
 from lvmodels.cli.outputs import IncludeData, Out, Outputs, Survey
@@ -15,12 +16,17 @@ def fit(
     out: Out,
     include_data: IncludeData = False,
     modelling: ModelOptions,
+    moderating: ModerationOptions = NO_MODERATION,
     scoring: ScoreOptions = DEFAULT_SCORING,
     reading: FileOptions = DEFAULT_READING,
 ) -> None:
-    """Fit one model to a survey and score people."""
+    """Fit one model to a survey and score people, allowing for biased items if asked."""
     from lvmodels.reporting.fit_report import write_fit_report
 
+    if moderating.moderate is not None:
+        outputs = Outputs(out, FILES, [file, *modelling.files])
+        moderate(reading.read(file), outputs, modelling, moderating, scoring, reading, include_data)
+        return
     names = ["scores.csv", "parameters.csv", "report.html", "fit.lvm"]
     outputs = Outputs(out, names, [file, *modelling.files])
     model, data, how = modelling.build(), reading.read(file), scoring.of_fit

@@ -160,6 +160,16 @@ class ScoreOptions:
         }
 
     @property
+    def of_moderated(self) -> str | tuple[float, float]:
+        """The prior of `Moderated.scores`."""
+        if self.within_group or self.method not in (None, "eap"):
+            raise ModelError(
+                "A moderated model's scores are posterior means on one scale; leave --method and "
+                "--within-group out."
+            )
+        return self._prior_or("pooled")
+
+    @property
     def of_forest(self) -> dict[str, Any]:
         """The arguments of `GrownForest.scores`."""
         if self.within_group:

@@ -87,7 +87,7 @@ class Outputs:
                 {name: stack.enter_context(replacing(self.folder / name)) for name in self.names}
             )
 
-    def require_convergence(self, fit: lv.Fit) -> None:
+    def require_convergence(self, fit: lv.Fit | lv.Moderated) -> None:
         """End a command whose files are written with an error, if they cannot be relied on."""
         if not fit.converged:
             raise ConvergenceError(f"{fit.status} Use the files only to find out why.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import lvmodels as lv
+from lvmodels.cli.moderating import both_scores
 from lvmodels.cli.options import ScoreOptions
 from lvmodels.cli.outputs import Outputs, recall
 from lvmodels.cli.reading import FileOptions
@@ -28,19 +29,22 @@ class Rescoring:
         self.data, self.scoring = reading.read(file, self._meanings), scoring.after(earlier)
 
     def by_model(self) -> None:
-        """Score with a saved fit or posterior, and `finish`."""
+        """Score with a saved fit, moderated model or posterior, and `finish`."""
         from lvmodels.reporting.summary import headline
 
         result, how = lv.load(self._saved), self.scoring.of_fit
         if isinstance(result, lv.Fit):
             source, scores = f"Fit of {headline(result)}", result.scores(self.data, **how)
+        elif isinstance(result, lv.Moderated):
+            source = repr(result)[1:-1]
+            scores = both_scores(result, self.data, self.scoring.of_moderated)
         else:
             source, scores = " ".join(repr(result).split()), self._posterior_scores(result, how)
         self.finish(result, source, scores, how)
 
     def finish(
         self,
-        result: lv.Fit | lv.Posterior,
+        result: lv.Fit | lv.Moderated | lv.Posterior,
         source: str,
         scores: pd.DataFrame,
         how: dict[str, Any],
@@ -60,7 +64,7 @@ class Rescoring:
         ]:
             facts["Saved options"] = " ".join(again)
         print(f"{aligned(pd.Series(facts))}\n\n{self._outputs}")
-        if isinstance(result, lv.Fit):
+        if isinstance(result, lv.Fit | lv.Moderated):
             self._outputs.require_convergence(result)
         elif not result.converged:  # a matter of degree, which whoever saved the draws has judged
             warnings.warn(result.status, FitWarning, stacklevel=2)

@@ -9,6 +9,9 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints, Mask, kernel
 from lvmodels.data.items import Items
 
+_SURELY_USED = 6.0  # answers that the other groups' share of a category would give this one
+_TRACE = 0.005  # of an answer
+
 
 @dataclass(frozen=True)
 class Responses:
@@ -99,21 +102,26 @@ class Responses:
             None if self.covariates is None else self.covariates.take(rows, axis=0),
         )
 
-    def padded(self, empty: Mask) -> tuple[Floats, Ints, Floats]:
+    def padded(self, empty: Mask, shared: Mask | bool = False) -> tuple[Floats, Ints, Floats]:
         """Values, groups and weights, plus half an answer in each empty group x item x category.
 
         Without it, the thresholds around an empty category would meet or run to infinity, and a
-        new person who used that category could not be scored.
+        new person who used that category could not be scored. An option that a group evidently
+        was not offered gets next to nothing instead, unless its thresholds are `shared`.
         """
         group, item, category = np.nonzero(empty)
         if not len(group):
             return self.values, self.group, self.weights
+        counts = self.category_counts
+        answers = counts.sum(axis=2, keepdims=True)
+        expected = answers * counts.sum(axis=0) / np.maximum(answers.sum(axis=0) - answers, 1)
+        is_unoffered = (expected > _SURELY_USED) & np.logical_not(shared)
         extra = np.full((len(group), self.values.shape[1]), np.nan)
         extra[np.arange(len(group)), item] = category
         return (
             np.concatenate([self.values, extra]),
             np.concatenate([self.group, group]),
-            np.concatenate([self.weights, np.full(len(group), 0.5)]),
+            np.concatenate([self.weights, np.where(is_unoffered[empty], _TRACE, 0.5)]),
         )
 
     def cluster_totals(self, rows: Floats) -> Floats:

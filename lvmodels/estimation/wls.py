@@ -12,6 +12,7 @@ from lvmodels.data.responses import Responses, empty_categories
 from lvmodels.errors import FitError, ModelError
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.defects import RUNAWAY_SLOPE
+from lvmodels.estimation.marginal import uninformed_categories
 from lvmodels.estimation.moments import SampleMoments
 from lvmodels.estimation.obstacles import is_strained
 from lvmodels.estimation.spread import Spread
@@ -32,9 +33,8 @@ class _LeastSquares(Estimator):
         super().__init__(layout, responses)
         items, n = layout.items, len(responses)
         limits.enforce(len(items.names), limits.WLS_ITEMS, "items for least squares", ModelError)
-        values, group, weights = responses.padded(
-            empty_categories(items, responses.category_counts)
-        )
+        empty = empty_categories(items, responses.category_counts)
+        values, group, weights = responses.padded(empty, ~uninformed_categories(layout, responses))
         self.rows = {g: np.flatnonzero(group == g) for g in responses.group_rows}
         self.moments = {
             g: SampleMoments.of(items, values[r], weights[r]) for g, r in self.rows.items()

@@ -1,13 +1,13 @@
 """From a fit and its covariates to a moderated model and its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from lvmodels import limits
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Ints
 from lvmodels.errors import DataError, ModelError, require_choice
 from lvmodels.estimation.solve import Solution
 from lvmodels.graphs.structure import factor_moments
@@ -64,7 +64,9 @@ def moderate(
     population, names = Population.of(problem.layout), list(problem.codebook.names)
     directions = Directions.of(population, single.groups[0], anchors)
     forced = {_forced(effect, basis, directions) for effect in force}
-    search = Search(solution, population, basis, data, directions, forced)
+    kinds = dict.fromkeys(_left_to_groups(single, basis, data, sample.group, directions), "none")
+    kinds |= dict.fromkeys(forced, "forced")
+    search = Search(solution, population, basis, data, directions, kinds)
     search.settle()
     if subgroups:
         search.add_subgroups()
@@ -88,7 +90,7 @@ def moderate(
         )
     items = bias.item_table(names, contrasts, effects, sensitivity, directions)
     gaps = _gaps(problem, calibration, estimates, contrasts, by_column)
-    table = bias.effect_table(contrasts, effects * _scales(calibration), directions, is_forced)
+    table = bias.effect_table(contrasts, effects * calibration.scales, directions, is_forced)
     loglik = float(sample.weights @ people.loglik)
     tables = bias.Bias(items, gaps, bias.interaction_table(names, basis, draws, sensitivity))
     return Moderation(calibration, table, tables, loglik, estimates.converged)
@@ -109,6 +111,33 @@ def _forced(effect: Sequence[str], basis: Basis, directions: Directions) -> Forc
     return covariate, subject, parameter
 
 
+def _left_to_groups(
+    single: Calibration, basis: Basis, data: pd.DataFrame, group: Ints, directions: Directions
+) -> Iterator[Forced]:
+    """The effects of a covariate that only groups differ in, where each has its own parameter."""
+    if len(single.groups) == 1:
+        return
+    distinct = [pd.Series(t.numbers(data)).groupby(group).nunique(False).max() for t in basis.terms]
+    for subject, parameter, *_ in directions.each:
+        values = [_estimate(single, g, subject, parameter) for g in range(len(single.groups))]
+        if len(set(values)) == len(values):
+            names = (name for name, n in zip(basis.names, distinct, strict=True) if n == 1)
+            yield from ((name, subject, parameter) for name in names)
+
+
+def _estimate(single: Calibration, g: int, subject: str, parameter: str) -> float:
+    """A number that differs between groups if the parameter does."""
+    m, (mean, cov) = single.groups[g], single.distributions[g]
+    if subject in single.factors:
+        return (mean if parameter == "mean" else cov.diagonal())[single.factors.index(subject)]
+    if subject not in single.codebook.names:
+        return 0.0
+    j = single.codebook.names.index(subject)
+    of_shape = {"log_slope": m.loadings[j].sum(), "log_residual_sd": m.residual_var[j]}
+    cuts = m.thresholds[j, single.codebook.items.has_cut[j]]
+    return of_shape.get(parameter, cuts.sum() - m.intercepts[j])
+
+
 def _whole_sample(people: Evaluation, weights: Floats) -> tuple[Floats, Floats]:
     """The factors' means and SDs over everyone's priors."""
     mean = np.average(people.prior_means, 0, weights)
@@ -121,20 +150,12 @@ def _sds(groups: Sequence[Matrices], k: int) -> Floats:
     return np.sqrt([factor_moments(m)[1].diagonal()[:k] for m in groups])
 
 
-def _scales(calibration: ModeratedCalibration) -> Floats:
-    """By direction: what states a factor's mean in the whole sample's SDs."""
-    k, scales = calibration.mimicry.shape[1], np.ones(len(calibration.directions.each), np.float32)
-    sds = np.average(_sds(calibration.groups, k), 0, calibration.single.sizes)
-    scales[:k] = sds / calibration.unit[:k]
-    return scales
-
-
 def _gaps(
     problem: Problem, calibration: ModeratedCalibration, estimates: Estimates,
     contrasts: Contrasts, by_column: Floats,
 ) -> pd.DataFrame:  # fmt: skip
     sample, single, k = problem.sample, calibration.single, problem.layout.n_first_order
-    people, weights, scales = estimates.people, sample.weights, _scales(calibration)[:k]
+    people, weights, scales = estimates.people, sample.weights, calibration.scales[:k]
     sds = _sds(calibration.groups, k)[sample.group]
     adjusted = bias.LatentMeans.of(people, weights, sds, calibration.unit)
     # The single model's items, with the trait where the moderated model has it, are a near start.

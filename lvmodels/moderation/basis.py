@@ -61,12 +61,11 @@ class Term:
             levels = [*np.flatnonzero(sizes <= (~is_missing).sum() - FEWEST), *levels]
         elif known.any():
             knots, curves = _curves(numbers[known], weights[known])
-        if not (len(levels) or curves.size):
-            is_id = not known.any() and not is_missing.all()
+        if not (curves.size or (known.any() and (len(levels) > 1 or np.isnan(levels).any()))):
             raise DataError(
-                f"No level of the covariate {name!r} has {FEWEST} people. If it is an ID, leave it "
-                "out; if it is a number, convert it."
-                if is_id
+                f"The covariate {name!r} has no two levels of {FEWEST} people. If it is an ID, "
+                "leave it out; if it is a number, convert it."
+                if np.isinf(numbers).sum() >= FEWEST
                 else f"The covariate {name!r} is the same for nearly everyone. Leave it out."
             )
         n_missing, n_rare = int(is_missing.sum()), int(np.isinf(numbers).sum())

@@ -94,7 +94,7 @@ def _sets(term: Term, numbers: Floats, weights: Floats) -> Iterator[tuple[Any, I
     elif len(term.knots) == 2 and covariate.kind == "numeric" and len(covariate.labels) == 2:
         for label in covariate.labels:
             yield label, np.flatnonzero(numbers == label)
-    elif len(term.knots):
+    elif len(term.knots) > 1:
         values, places = np.unique(numbers[known].clip(*term.knots[[0, -1]]), return_inverse=True)
         shares = np.bincount(places, weights[known]) / weights[known].sum()
         thirds = (3 * (shares.cumsum() - shares / 2)).astype(int)

@@ -1,6 +1,6 @@
 """Estimating a moderated model: Newton steps, in which the coefficients take a posterior mean."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,7 +48,7 @@ class Search:
 
     def __init__(
         self, solution: Solution, population: Population, basis: Basis, data: pd.DataFrame,
-        directions: Directions, forced: Collection[prior.Forced] = (),
+        directions: Directions, forced: Mapping[prior.Forced, str],
     ) -> None:  # fmt: skip
         self.population, self.data, self.forced = population, data, forced
         self.directions, self.sample = directions, solution.estimator.responses

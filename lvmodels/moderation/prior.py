@@ -1,6 +1,6 @@
 """The coefficients' prior, laid out for the sampler."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from lvmodels.moderation.gibbs import Chain
 from lvmodels.moderation.quadratic import Quadratic
 from lvmodels.spec.layout import Layout
 
-#: The covariate, subject and parameter of an effect that is in the model whatever the data say.
+#: The covariate, subject and parameter of an effect whose kind is "forced" or "none" by decree.
 type Forced = tuple[str, str, str]
 
 # Each subgroup was picked from many that did not move, which makes zero that much likelier.
@@ -21,7 +21,7 @@ _KINDS_BY_SHAPE = {"bend": {"mean": "common", "location": "shape"}, "rule": {"me
 
 
 def chain(
-    layout: Layout, basis: Basis, directions: Directions, forced: Collection[Forced],
+    layout: Layout, basis: Basis, directions: Directions, forced: Mapping[Forced, str],
     quadratic: Quadratic, start: Floats,
 ) -> Chain:  # fmt: skip
     """A chain for the quadratic's columns. Those beyond the basis's hold rare levels at zero."""
@@ -34,8 +34,8 @@ def chain(
                 kind = _KINDS_BY_SHAPE[shape].get(kind, kind)
             elif shape == "rare":
                 kind = "none"
-            elif (basis.names[block], subject, parameter) in forced:
-                kind = "forced"
+            else:
+                kind = forced.get((basis.names[block], subject, parameter), kind)
             name = parameter.rstrip("0123456789")
             row[d] = numbered.setdefault((block, shape, name, kind), len(numbered))
     counts = np.array([COUNTS[kind] for *_, kind in numbered])

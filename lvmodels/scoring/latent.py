@@ -68,13 +68,13 @@ class Respondents:
                 normal = np.vecdot(exact_pull - 0.5 * np.matvec(exact_precision, x), x)
                 return evidence.ordinal_loglik(x) + normal
 
-            proposal = _Student(centre, root, precision, df=4 + 2 * size)
+            proposal = Student(centre, root, precision, df=4 + 2 * size)
             start = centre if self.x is None else self.x
-            x = self.x = _metropolis(log_density, proposal, start, steps or 12 + 4 * size, rng)
+            x = self.x = metropolis(log_density, proposal, start, steps or 12 + 4 * size, rng)
         return self.mean[:k] + x[:, :k] @ of_factors.T
 
 
-class _Student(NamedTuple):
+class Student(NamedTuple):
     """A t distribution for each person, whose scale matrix has this root and this inverse."""
 
     centre: Floats
@@ -83,22 +83,25 @@ class _Student(NamedTuple):
     df: int
 
     def draw(self, rng: np.random.Generator) -> Floats:
+        """One for each person."""
         noise = rng.standard_normal(self.centre.shape)
         stretch = np.sqrt(self.df / rng.chisquare(self.df, (len(noise), 1)))
         return self.centre + np.matvec(self.root, noise * stretch)
 
     def log_density(self, x: Floats) -> Floats:
+        """Up to each person's constant."""
         distance = np.vecdot(np.matvec(self.precision, x - self.centre), x - self.centre)
         return -0.5 * (self.df + x.shape[1]) * np.log1p(distance / self.df)
 
 
-def _metropolis(
+def metropolis(
     log_density: Callable[[Floats], Floats],
-    proposal: _Student,
+    proposal: Student,
     start: Floats,
     steps: int,
     rng: np.random.Generator,
 ) -> Floats:
+    """Each row's chain, after some steps of independent proposals."""
     x, current = start.copy(), log_density(start) - proposal.log_density(start)
     for _ in range(steps):
         proposed = proposal.draw(rng)

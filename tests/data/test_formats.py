@@ -68,14 +68,16 @@ def test_freeing_the_items_recovers_the_gap(scale, ordered, estimator):
     assert means["recent"] - means["old"] == pytest.approx(0.4, abs=0.05)
 
 
-@pytest.mark.parametrize("ordered", [False, True])
-def test_a_configural_model_gives_each_study_its_own_scores(ordered):
-    old, new, model = study("old", FIVE), study("new", SEVEN), MODEL.replace(ordered=ordered)
-    scores = model.replace(group_equal=[]).fit(pooled(old, new)).scores(within_group=True)["f"]
-    five, seven = (model.replace(group=None).fit(alone).scores()["f"] for alone in (old, new))
-    np.testing.assert_allclose(scores[len(old) :], seven, atol=1e-3)
-    # Half an answer in each option that was not offered holds the most extreme people in a little.
-    assert scores[: len(old)].corr(five) > 0.999
+@pytest.mark.parametrize(
+    ("family", "estimator", "scale"),
+    [(family, "ml", SEVEN) for family in ("normal", "graded", "grm", "gpcm")]
+    + [("graded", "wlsmv", SEVEN), ("graded", "wlsmv", [1, 2, 4, 5]), ("grm", "ml", [1, 2, 4, 5])],
+)
+def test_a_configural_model_gives_each_study_its_own_scores(family, estimator, scale):
+    old, new, model = study("old", FIVE), study("new", scale), MODEL.replace(family=family)
+    fit = model.replace(group_equal=[]).fit(pooled(old, new), estimator)
+    alone = [model.replace(group=None).fit(one, estimator).scores()["f"] for one in (old, new)]
+    np.testing.assert_allclose(fit.scores(within_group=True)["f"], pd.concat(alone), atol=0.01)
 
 
 @pytest.mark.parametrize("ordered", [False, True])
