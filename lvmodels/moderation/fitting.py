@@ -48,9 +48,9 @@ class Search:
 
     def __init__(
         self, solution: Solution, population: Population, basis: Basis, data: pd.DataFrame,
-        directions: Directions, forced: Mapping[prior.Forced, str],
+        directions: Directions, forced: Mapping[prior.Forced, str] | None = None,
     ) -> None:  # fmt: skip
-        self.population, self.data, self.forced = population, data, forced
+        self.population, self.data, self.forced = population, data, forced or {}
         self.directions, self.sample = directions, solution.estimator.responses
         self.penalty, layout = solution.penalty, population.layout
         self.padded = self.sample.padded(uninformed_categories(layout, self.sample))

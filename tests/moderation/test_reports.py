@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -40,7 +42,7 @@ def test_many_levels_are_abridged_and_ambiguity_is_said_in_words(moderated):
     gaps = pd.DataFrame({"factor": "f", "covariate": "country", "level": range(150)})
     gaps = gaps.assign(reference="US", naive=0.0, adjusted=0.0, lower=-1.0, upper=1.0)
     gaps.loc[99, "adjusted"] = 0.5
-    many = lv.Bias(moderated.bias().items, gaps.assign(ambiguous=gaps.index == 99))
+    many = replace(moderated.bias(), gaps=gaps.assign(ambiguous=gaps.index == 99))
     assert len(bias.main_gaps(many)) == 12 and 99 in bias.main_gaps(many).index
     assert "country (1 of 150 levels)" in bias.findings(many)["Ambiguous"]
     assert "99 against US" in bias.findings(many)["Gaps"]
