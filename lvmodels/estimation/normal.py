@@ -9,15 +9,13 @@ from scipy.linalg import block_diag
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.normal_point import NormalPoint, PathPoint
 from lvmodels.estimation.obstacles import is_strained
 from lvmodels.estimation.spread import Shares, Spread
-from lvmodels.graphs import compiled
 from lvmodels.likelihood.normal_sample import Gaussian, NormalSample
 from lvmodels.linalg import column_basis, correlations, inverse, whitener
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.paths import PathLayout
-
-_DIFFERENCE = 1e-4  # in standard errors
 
 
 class NormalML(Estimator):
@@ -43,7 +41,8 @@ class NormalML(Estimator):
         }
 
     def at(self, layout: Layout, theta: Floats) -> NormalPoint:
-        return NormalPoint(self, layout, theta)
+        kind = PathPoint if isinstance(layout, PathLayout) else NormalPoint
+        return kind(self.responses, self.samples, layout, theta)
 
     def loglik(self, point: Point) -> float:
         return point.value - sum(fit.value for fit in self._covariates.values())
@@ -178,69 +177,3 @@ def _given_moments(cov: Floats, given: Mask) -> tuple[Floats, Floats]:
     d_mean, d_cov = _free_moments(np.ones_like(cov[among], bool))
     slopes = np.linalg.solve(cov[among], cov[given])
     return d_mean @ slopes, slopes.T @ d_cov @ slopes
-
-
-def _implied(layout: Layout, theta: Floats, group: int) -> tuple[Floats, ...]:
-    """A group's mean and covariance, and how they move with its free parameters."""
-    arguments = layout.matrices(theta, group), layout.directions[group]
-    if isinstance(layout, PathLayout):
-        arguments = layout.joint(*arguments)
-    return compiled.implied_moments.linearised(*arguments)
-
-
-class NormalPoint(Point):
-    """The log-likelihood, summed over groups."""
-
-    def __init__(self, estimator: NormalML, layout: Layout, theta: Floats) -> None:
-        self.estimator, self.layout, self.theta = estimator, layout, theta
-        self.value, self.gradient = 0.0, np.zeros(layout.n_free)
-        self.parts: dict[int, tuple[Gaussian, Floats, Floats]] = {}
-        for g, sample in estimator.samples.items():
-            mean, cov, d_mean, d_cov = _implied(layout, theta, g)
-            fit = Gaussian(sample, np.ascontiguousarray(mean), np.ascontiguousarray(cov))
-            self.parts[g] = fit, d_mean, np.ascontiguousarray(d_cov)
-            self.value += fit.value
-            self.gradient[layout.placements[g].columns] += fit.gradient(d_mean, d_cov)
-
-    def search_information(self) -> Floats:
-        return self._complete_information
-
-    def expected_information(self) -> Floats:
-        if self.estimator.responses.is_complete:
-            return self._complete_information
-        parts = self.parts.items()
-        return self.total(
-            {g: fit.information(dm, dc, observed=False) for g, (fit, dm, dc) in parts}
-        )
-
-    def information(self) -> Floats:
-        if self.estimator.responses.is_complete and not self.estimator.responses.is_complex:
-            return self._complete_information
-        by_group = {}
-        for g, (fit, d_mean, d_cov) in self.parts.items():
-            by_group[g] = fit.information(d_mean, d_cov, observed=True) - self._curvature(g)
-        return self.total(by_group)
-
-    def contributions(self) -> Floats:
-        by_group = {g: fit.contributions(*moves) for g, (fit, *moves) in self.parts.items()}
-        return self.stacked(by_group, self.estimator.responses)
-
-    def _curvature(self, group: int) -> Floats:
-        """What the moments' own bending adds to the Hessian."""
-        layout, (fit, *moves) = self.layout, self.parts[group]
-        if not isinstance(layout, PathLayout):
-            arguments = layout.matrices(self.theta, group), layout.directions[group]
-            return compiled.implied_moments.curvature(*arguments, (fit.by_mean, fit.by_cov))
-        # Solving the paths is no part of the graph, so its derivatives are differenced.
-        columns, gradient = layout.placements[group].columns, fit.gradient(*moves)
-        steps = _DIFFERENCE / np.sqrt(self._complete_information.diagonal().clip(1e-12))
-        curvature = np.empty((len(columns), len(columns)))
-        for row, column in zip(curvature, columns, strict=True):
-            theta = self.theta.copy()
-            theta[column] += steps[column]
-            row[:] = (fit.gradient(*_implied(layout, theta, group)[2:]) - gradient) / steps[column]
-        return (curvature + curvature.T) / 2
-
-    @cached_property
-    def _complete_information(self) -> Floats:
-        return self.total({g: f.complete_information(*d) for g, (f, *d) in self.parts.items()})

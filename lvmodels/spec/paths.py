@@ -36,7 +36,7 @@ class PathLayout(Layout):
     ) -> None:
         named = dict.fromkeys(row.lhs for row in table)
         self.terms = tuple(name for name in named if name not in (*items.names, *factors))
-        # The graphs need something to have a variance.
+        # Items that only covary are all relays, as the matrices cannot be empty.
         self.relays = tuple(relays(table, items.names) if factors or self.terms else items.names)
         self.n_own, self.n_latent = len(factors), len(factors) + len(self.relays)
         super().__init__(table, items, (*factors, *self.relays, *self.terms), n_first_order)
@@ -101,12 +101,6 @@ class PathLayout(Layout):
         """Nonzero wherever some group's conditional loadings and residuals can be."""
         return _first_factors(self.pattern, self.n_latent, np.zeros(1), 1.0)
 
-    def joint(self, m: Matrices, directions: Matrices) -> tuple[Matrices, Matrices]:
-        """The solved model with the terms as its last items, and how it moves."""
-        flat, d_flat = (_with_blank_items(each, len(self.terms)) for each in solved(m, directions))
-        np.fill_diagonal(flat.loadings[len(m.loadings) :, self.n_latent :], 1.0)
-        return flat, d_flat
-
 
 def layout_of(table: Sequence[Parameter], items: Items, structure: Structure) -> Layout:
     """The plainest layout that can hold the table."""
@@ -150,14 +144,3 @@ def _first_factors(m: Matrices, k: int, shift: Floats, unit: float) -> Matrices:
             factor_means=np.zeros((*leading, 1)),
         )
     return Matrices(*map(np.ascontiguousarray, m._replace(paths=np.zeros_like(m.factor_cov))))
-
-
-def _with_blank_items(m: Matrices, count: int) -> Matrices:
-    """Along any leading axis, as far as means and covariances need."""
-    *leading, p, width = m.loadings.shape
-    loadings, residual_cov, intercepts = (
-        np.zeros((*leading, p + count, *last)) for last in ([width], [p + count], [])
-    )
-    loadings[..., :p, :], residual_cov[..., :p, :p] = m.loadings, m.residual_cov
-    intercepts[..., :p] = m.intercepts
-    return m._replace(loadings=loadings, residual_cov=residual_cov, intercepts=intercepts)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import lvmodels as lv
 from forest import LVForest
-from lvmodels.estimation.normal import NormalPoint
+from lvmodels.estimation.normal_point import NormalPoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::lvmodels.errors.FitWarning")
 
