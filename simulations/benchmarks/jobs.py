@@ -228,7 +228,9 @@ def _regressions() -> Iterator[Job]:
     bfi = bfi.assign(gender=bfi["gender"] == "male").dropna().astype(int)
     tests = [f"f{k} =~ x{3 * k - 2} + x{3 * k - 1} + x{3 * k}" for k in (1, 2, 3)]
     scales = [f"{s} =~ " + " + ".join(f"{s}{k}" for k in range(1, 6)) for s in "ACENO"]
-    mediation = ["A + C ~ age + gender + education", "E ~ A + C", "N + O ~ E + age + gender"]
+    # One variable a line, and only one final outcome, or semopy would read another model.
+    mimic = ["f1 ~ ageyr + agemo", "f2 ~ f1 + ageyr", "f3 ~ f1 + f2"]
+    mediation = ["A ~ age + gender", "C ~ A + education", "E ~ A + C", "N ~ E + age", "O ~ E + N"]
 
     def job(title: str, task: str, data: pd.DataFrame, lines: list[str], **options: Any) -> Job:
         model = lv.Model("\n".join(lines), **options)
@@ -245,8 +247,8 @@ def _regressions() -> Iterator[Job]:
         data = data[[*model.items, *model.covariates]]
         return Job(f"Regressions: {title}", task, 3, data, fit, dict, error, 0.5, model.syntax)
 
-    yield job("path model, 301 x 5", "path", pupils, ["x4 ~ x1 + ageyr", "x5 + x6 ~ x4"])
-    yield job("MIMIC, 301 x 11", "mimic", pupils, [*tests, "f1 + f2 + f3 ~ ageyr + agemo"])
+    yield job("path model, 301 x 5", "path", pupils, ["x4 ~ x1 + ageyr", "x5 ~ x4", "x6 ~ x5"])
+    yield job("MIMIC, 301 x 11", "mimic", pupils, [*tests, *mimic])
     yield job("mediation among the bfi's factors", "mediation", bfi, [*scales, *mediation])
     graded = {"ordered": True, "link": "logit", "std_lv": True}
     yield job("graded, on two covariates", "latent", bfi, [scales[0], "A ~ age + gender"], **graded)
