@@ -62,7 +62,7 @@ def moderate(
     """
     sample, data = problem.sample, problem.data[basis.names].iloc[problem.rows]
     population, names = Population.of(problem.layout), list(problem.codebook.names)
-    directions = Directions.of(population, single.groups[0], anchors)
+    directions = Directions.of(population, solution, anchors)
     forced = {_forced(effect, basis, directions) for effect in force}
     kinds = dict.fromkeys(_left_to_groups(single, basis, data, sample.group, directions), "none")
     kinds |= dict.fromkeys(forced, "forced")

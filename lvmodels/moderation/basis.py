@@ -200,8 +200,9 @@ def _knots(ordered: Floats) -> Floats:
     places = np.linspace(0, n - 1, _KNOTS).round().astype(int).clip(edge, n - 1 - edge)
     values, inner = ordered[places], ordered[places + np.where(2 * places < n - 1, edge, -edge)]
     counts = ordered.searchsorted(values, "right") - ordered.searchsorted(values)
-    rounded = list(map(_roundest, values.tolist(), inner.tolist(), strict=True))
-    return np.unique(np.where(counts >= FEWEST, values, rounded))
+    rare = counts < FEWEST
+    values[rare] = list(map(_roundest, values[rare].tolist(), inner[rare].tolist(), strict=True))
+    return np.unique(values)
 
 
 def _roundest(value: float, other: float) -> float:

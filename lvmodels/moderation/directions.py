@@ -12,7 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lvmodels.arrays import Floats, Ints
+from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.estimation.marginal import uninformed_categories
+from lvmodels.estimation.solve import Solution
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.moderation.offsets import Offsets
 from lvmodels.moderation.population import Population
@@ -51,11 +53,13 @@ class Directions:
     width: int
 
     @classmethod
-    def of(cls, population: Population, m: Matrices, anchors: Collection[str]) -> Directions:
+    def of(cls, population: Population, solution: Solution, anchors: Collection[str]) -> Directions:
         """Those of a model with these estimates. Nothing moves an anchor."""
-        layout, width = population.layout, population.width
+        layout, width, m = population.layout, population.width, solution.groups[0]
+        # Where a group lacks an option, an item's gaps mean different things in different groups.
+        lacking = uninformed_categories(layout, solution.estimator.responses).any(axis=(0, 2))
         at = Offsets(*(part[0] for part in Offsets.of(np.arange(width)[None], layout.items)))
-        each = [*_of_factors(population, at), *_of_items(population, m, anchors, at)]
+        each = [*_of_factors(population, at), *_of_items(population, m, anchors, lacking, at)]
         if len(each) > _MOST_WITH_SINGLE_GAPS:
             each = [d for d in each if d.subject == EVERY_ITEM or "log_gap_" not in d.parameter]
         return cls(each, width)
@@ -95,11 +99,11 @@ def _of_factors(population: Population, at: Offsets) -> Iterator[Direction]:
 
 
 def _of_items(
-    population: Population, m: Matrices, anchors: Collection[str], at: Offsets
+    population: Population, m: Matrices, anchors: Collection[str], lacking: Mask, at: Offsets
 ) -> Iterator[Direction]:
     items, integrator = population.layout.items, population.integrator
     free = np.array([name not in anchors for name in items.names])
-    has_gap = items.has_cut & (np.arange(items.n_cuts) > 0) & free[:, None]
+    has_gap = items.has_cut & (np.arange(items.n_cuts) > 0) & (free & ~lacking)[:, None]
     for j in np.flatnonzero(free):
         name, gaps = items.names[j], at.stretch[j, has_gap[j]]
         yield Direction(name, "location", "location", items.link_sd[j], at.location[[j]])
@@ -116,7 +120,7 @@ def _of_items(
         yield Direction(EVERY_ITEM, "log_gaps", "common", _LOG_UNIT, at.stretch[has_gap])
         alike = np.array(items.n_categories) == np.bincount(items.n_categories)[1:].argmax() + 1
         for k in np.flatnonzero(has_gap[alike].sum(axis=0) > 1) if items.n_cuts > 2 else ():
-            places = at.stretch[alike & free, k]
+            places = at.stretch[alike & has_gap[:, k], k]
             yield Direction(EVERY_ITEM, f"log_gap_{k}", "common", _LOG_UNIT, places)
     signs = np.sign(m.loadings[free & items.ordinal].sum(axis=1))
     if min((signs > 0).sum(), (signs < 0).sum()) > 1:  # else agreeing cannot be told from the trait

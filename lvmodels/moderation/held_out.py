@@ -36,7 +36,7 @@ def held_out_gains(
     solution = solve(layout, train, "ml", problem.penalty, tolerance=1e-3)
     population = Population.of(layout)
     basis = Basis.learn(data.iloc[kept], covariates, train.weights, skip_idle=True)
-    directions = Directions.of(population, solution.groups[0], anchors)
+    directions = Directions.of(population, solution, anchors)
     search = Search(solution, population, basis, data.iloc[kept], directions)
 
     def loglik() -> Floats:

@@ -31,10 +31,17 @@ def test_slopes_spreads_and_correlations_are_not_attenuated(n_factors, ordered):
 
 def test_values_have_the_shape_of_the_persons_posterior(moderated, messy):
     person = messy.iloc[[10]].assign(q1=3.0, q2=3.0, q3=3.0, q4=3.0)
-    values = moderated.plausible_values(150, person.iloc[[0] * 19], seed=1).to_numpy().ravel()
+    values = moderated.plausible_values(100, person.iloc[[0] * 19], seed=1).to_numpy().ravel()
     score, error = moderated.scores(person, "group").iloc[0]
     assert (values.mean(), values.std()) == pytest.approx((score, error), abs=0.04)
     assert stats.skew(values) > 0.1  # nothing bounds the highest answers from above
+
+
+def test_a_single_new_row_gets_values_if_it_has_an_answer(moderated, messy):
+    assert moderated.plausible_values(2, messy[:1], seed=1).notnull().all()
+    assert moderated.plausible_values(2, messy[5:6], seed=1).isnull().all()
+    assert moderated.scores(messy[5:6]).isna().all(axis=None)
+    assert moderated.scores(messy[:0]).empty
 
 
 def test_a_seed_repeats_and_only_conditioned_columns_are_pooled(moderated, messy):

@@ -112,7 +112,7 @@ def test_a_forced_effect_is_listed_though_it_is_absent():
         model.moderate(survey(), ["noise"], anchors=["q0"], force=force[:1])
 
 
-@pytest.mark.parametrize("covariates", [["sex", "noise"]])
+@pytest.mark.parametrize("covariates", [["sex", "noise"], ["sex", "study"]])
 def test_studies_with_other_items_and_options_are_linked_by_the_rest(covariates):
     data = survey(2400)
     is_new = data.index // 2 % 2 == 1
