@@ -1,6 +1,6 @@
 """Drawing answers from a population with known parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -76,13 +76,13 @@ def simulate(
     groups, covariates = calibration.groups, pd.DataFrame()
     if isinstance(calibration, RegressionCalibration):
         codebook, groups = calibration.whole, calibration.structural
-        covariates, factors = _covariates_and_factors(calibration, sizes, rng, fitted)
-    else:
-        factors = []
-    values = []
-    for g, size in enumerate(sizes):
-        if len(factors) == g:
-            factors.append(_normal(*calibration.distributions[g], size, rng))
+        covariates, drawn = _covariates_and_factors(calibration, sizes, rng, fitted)
+    else:  # drawn as the loop asks, so that a group's people do not depend on later groups' sizes
+        groups_and_sizes = zip(calibration.distributions, sizes, strict=True)
+        drawn = (_normal(*distribution, size, rng) for distribution, size in groups_and_sizes)
+    factors, values = [], []
+    for g, of_group in enumerate(drawn):
+        factors.append(of_group)
         values.append(simulate_values(codebook.items, groups[g], factors[g], rng))
         values[g][:, np.isin(codebook.names, codebook.unasked[g])] = np.nan
     frame = codebook.decode(np.concatenate(values)).join(covariates)
@@ -99,7 +99,7 @@ def _covariates_and_factors(
     sizes: Ints,
     rng: np.random.Generator,
     fitted: Problem | None,
-) -> tuple[pd.DataFrame, list[Floats]]:
+) -> tuple[pd.DataFrame, Iterable[Floats]]:
     """The covariates' columns, and by group everything that a path may start from."""
     predictors, k = calibration.whole.predictors, calibration.layout.n_latent
     names = list(predictors.terms_by_column)
