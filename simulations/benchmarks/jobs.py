@@ -14,6 +14,7 @@ from forest import GrownForest, LVForest, LVTree
 from lvmodels.arrays import Floats
 from simulations import designs
 from simulations.benchmarks.yardsticks import item_response_loss
+from simulations.moderation_designs import planted
 from simulations.reference_integral import LOGIT, Graded
 
 #: Named arrays: slopes and intercepts, scores, a chi-square, or people's leaves.
@@ -48,6 +49,7 @@ def jobs(seed: int, published_trees: int) -> Iterator[Job]:
     yield from _factor_analysis()
     yield _five_graded_factors()
     yield from _regressions()
+    yield _moderation(np.random.default_rng([seed, 5]))
 
 
 def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
@@ -216,6 +218,21 @@ def _five_graded_factors() -> Job:
     return Job(
         title, "five_graded", 200, data, lambda: model.fit(data).parameters, read, error, 0.5
     )
+
+
+def _moderation(rng: np.random.Generator) -> Job:
+    survey = planted("smooth", rng)
+    moderate = partial(lv.twopl(survey.items).moderate, survey.data, survey.covariates)
+
+    def read(moderated: lv.Moderated) -> Answer:
+        return {"scores": moderated.scores(prior="group")["theta"].to_numpy()}
+
+    def error(answer: Answer, _: Answer) -> float:
+        """The RMS gap to the best possible scores."""
+        return survey.errors(np.array(answer["scores"]))[0]
+
+    title = "Moderated 2PL, 2,000 x 12"
+    return Job(title, "moderate", 500, survey.data, moderate, read, error, 0.005)
 
 
 def _bfi_syntax() -> str:

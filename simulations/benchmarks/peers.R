@@ -98,6 +98,16 @@ factor_analysis <- function() {
   timed(function() lavPredict(fitted), function(scores) list(scores = unname(unclass(scores))))
 }
 
+moderation <- function() {
+  library(regDIF)
+  is_item <- startsWith(names(data), "q")
+  given <- model.matrix(~ ., data[!is_item])[, -1]
+  timed(
+    function() regDIF(data[is_item], given),
+    function(path) list(scores = unname(path$eap$scores[, which.min(path$bic)]))
+  )
+}
+
 trees <- function() {
   library(lavaan)
   library(semtree)
@@ -117,7 +127,7 @@ trees <- function() {
 
 traverse <- function(tree, dataset) semtree:::traverse(tree, dataset)
 run <- switch(
-  task, tree = , random_tree = trees,
+  task, tree = , random_tree = trees, moderate = moderation,
   cfa = , wlsmv = , map = , path = , mimic = , mediation = factor_analysis, item_response
 )
 jsonlite::write_json(run(), "answer.json", auto_unbox = TRUE, digits = NA)

@@ -26,6 +26,7 @@ _R_PACKAGES = {
     "semtree": ("random_tree", "tree"),
     "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap", "five_graded", "latent"),
     "lavaan": ("cfa", "wlsmv", "map", *_REGRESSIONS),
+    "regDIF": ("moderate",),
 }
 _R_METHODS = {"five_graded": ("QMCEM", "MHRM")}  # where the default cannot do the job
 _r_results: dict[tuple[str, str], dict[str, Any]] = {}

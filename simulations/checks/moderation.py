@@ -1,8 +1,8 @@
 """Moderated models and default forests on surveys with planted bias.
 
 `rms` and `systematic` are the gaps to the best possible scores, in trait SDs. `found` is the share
-of biased item-covariate pairs that are flagged, `false` the share of flags on other pairs, and `any`
-the share of data sets with a flag. `covered` is for the adjusted gaps' 95% `intervals`.
+of biased item-covariate pairs that are flagged, `false` the share of flags on other pairs, and
+`any` the share of data sets with a flag. `covered` is for the adjusted gaps' 95% `intervals`.
 """
 
 import numpy as np
