@@ -1,5 +1,6 @@
 """A grown forest: the face that users see of an `Ensemble` and the functions over it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -158,12 +159,21 @@ class GrownForest:
         return self.settings.model.sample(self.members(leaf), **options)
 
     def plausible_values(
-        self, n_draws: int = 5, data: pd.DataFrame | None = None, seed: int | None = None
+        self,
+        n_draws: int = 5,
+        data: pd.DataFrame | None = None,
+        seed: int | None = None,
+        *,
+        condition_on: Sequence[str] = (),
     ) -> xr.DataArray:
-        """Random draws of each person's factors, under their subgroups' priors.
+        """Random draws of each person's factors, which keep the effects of the covariates and of
+        the columns in `condition_on`; see `Moderated.plausible_values`.
 
-        They count as conditioned on the covariates that at least half the trees split on.
+        Where scores come from the leaves and `condition_on` is empty, so do the draws. They then
+        keep only the effects of covariates that at least half the trees split on.
         """
+        if self.ensemble.is_moderated or condition_on:
+            return self.ensemble.correction.plausible_values(n_draws, data, condition_on, seed)
         from forest.scoring.imputing import plausible_values
 
         return plausible_values(

@@ -4,16 +4,21 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from lvmodels import limits
 from lvmodels.errors import FitError, FitWarning, LVError
 from lvmodels.fit import Fit
+from lvmodels.moderated import Moderated
 from lvmodels.moderation.analysis import Moderation, check_request, moderate
 from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.bias import Bias
 from lvmodels.moderation.held_out import held_out_gains
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 __all__ = ["Bias", "Correction"]
 
@@ -59,6 +64,13 @@ class Correction:
             return held_out_gains(self.root.problem, names, self.anchors)
         except LVError:
             return pd.DataFrame(columns=["gain", "se", "n"], dtype=float).rename_axis("over")
+
+    def plausible_values(
+        self, n: int, data: pd.DataFrame | None, condition_on: Sequence[str], seed: int | None
+    ) -> xr.DataArray:
+        """See `Moderated.plausible_values`."""
+        moderated = Moderated(self.root, self.moderation)
+        return moderated.plausible_values(n, data, condition_on=condition_on, seed=seed)
 
     @cached_property
     def _basis(self) -> Basis | None:
