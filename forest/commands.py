@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from forest.estimators import LVForest
+    from forest.grown import GrownForest
+    from lvmodels.partition import Prior
 
 _SCORING, _READING = ScoreOptions(), FileOptions()
 _SAVED = (
@@ -35,7 +37,6 @@ _SAVED = (
 _FILES = ["scores.csv", "subgroups.csv", "leaves.csv", "report.html", "forest.lvm"]
 _DEMO = """\
 Agreeableness in the bundled bfi survey: five ordinal items, by age, gender and education.
-The RMSEA cutoff is .08 here; at the default of .05 no subgroup of bfi holds up against chance.
 """
 
 
@@ -107,7 +108,7 @@ def demo(*, out: Out = Path("lvmodels-demo")) -> None:
     data.index += 1
     print(_DEMO, flush=True)
     modelling = ModelOptions(model="agree =~ A2 + A3 + A4 + A5 + A1", ordered=[])
-    growing = ForestOptions(covariates=["age,gender,education"], seed=1, rmsea=0.08, jobs=1)
+    growing = ForestOptions(covariates=["age,gender,education"], seed=1, jobs=1)
     _grow(data, outputs, modelling, growing, _SCORING, _READING, include_data=False)
 
 
@@ -143,9 +144,9 @@ def _grow(
     settings, how = growing.build(modelling.build(), scoring.method), scoring.of_forest
     with outputs.keeping_a_failed_fit(), backend(growing.scheduler):
         grown = settings.fit(data, **modelling.estimation)
-    summary = [grown.summary(), prior_note(how["prior"]), str(outputs)]
+    summary = [grown.summary(), prior_note(how["prior"]) or _which_scores(grown), str(outputs)]
     with outputs.drafts() as drafts:
-        drafts.scores(grown.scores(**how), data, reading.id)
+        drafts.scores(_under_both_priors(grown, data, **how), data, reading.id)
         drafts.table("subgroups.csv", grown.subgroups.reset_index())
         drafts.table("leaves.csv", grown.leaves.reset_index())
         write_report(grown.findings, drafts["report.html"], how["prior"])
@@ -175,6 +176,31 @@ def score(
 
     grown = LVForest.load(saved)
     how = job.scoring.of_forest | {"method": job.scoring.method or grown.settings.method}
-    scores = grown.scores(job.data, **how)
+    scores = _under_both_priors(grown, job.data, **how)
     covered = f", {(scores['basis'] == 'relevant').sum():,} of them in a relevant subgroup"
     job.finish(grown.root, f"Forest of {headline(grown.ensemble)}", scores, how, covered)
+
+
+def _under_both_priors(
+    grown: GrownForest, data: pd.DataFrame, method: str | None, prior: Prior
+) -> pd.DataFrame:
+    """The scores asked for, and then those under the other kind of prior, if the method has one."""
+    scores = grown.scores(data, method, prior)
+    if (method or grown.settings.method) in ("ml", "wle"):
+        return scores
+    kind, other_prior = ("common", "pooled") if prior == "group" else ("own", "group")
+    names = {
+        f"{factor}{end}": f"{factor}_{kind}{end}"
+        for factor in grown.settings.model.factors
+        for end in ("", "_se")
+    }
+    others = grown.scores(data, method, other_prior)
+    return scores.assign(
+        **{new: others[name].to_numpy() for name, new in names.items() if new not in scores}
+    )
+
+
+def _which_scores(grown: GrownForest) -> str:
+    factor = grown.settings.model.factors[0]
+    advice = f"In scores.csv, compare groups by {factor}, and judge individuals by {factor}_common."
+    return advice if grown.settings.method in ("eap", "map") else ""

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from forest.explaining.diagnosis import Diagnosis
+from forest.scale.links import Link
+from forest.scale.verdicts import confirmed_drivers
 from forest.scoring.averaging import average
 from forest.scoring.ensemble import ROOT, Ensemble
+from lvmodels.partition import Bias
 
 
 class Findings(NamedTuple):
@@ -20,6 +23,12 @@ class Findings(NamedTuple):
     drivers: pd.DataFrame
     overview: pd.Series
     diagnosis: Diagnosis | None
+    link: Link
+
+    @property
+    def bias(self) -> Bias | None:
+        """The moderated model's, where the scores come from it."""
+        return self.ensemble.correction.moderation.bias if self.ensemble.is_moderated else None
 
 
 def leaves(ensemble: Ensemble) -> pd.DataFrame:
@@ -95,7 +104,10 @@ def drivers(ensemble: Ensemble) -> pd.DataFrame:
     totals = splits.groupby("covariate")["evidence"].sum()
     named = splits.explode("driver").groupby(["covariate", "driver"])["evidence"].sum()
     table = named.div(totals, level="covariate").unstack(fill_value=0.0)
-    return table.reindex([name for name in importance(ensemble).index if name in table.index])
+    table = table.reindex([name for name in importance(ensemble).index if name in table.index])
+    if ensemble.is_moderated:
+        return confirmed_drivers(table, ensemble.correction.moderation.bias)
+    return table
 
 
 def coverage(ensemble: Ensemble, data: pd.DataFrame | None) -> pd.Series:

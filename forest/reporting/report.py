@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from forest.explaining.tables import Findings
-from forest.reporting import summary
+from forest.reporting import answers, summary
 from forest.scoring.averaging import score_table
 from forest.scoring.ensemble import Ensemble
 from forest.trees.records import REASONS
@@ -23,6 +23,8 @@ def write_report(findings: Findings, path: str | Path, prior: Prior = "group") -
         "forest.html",
         **_tables(findings),
         rejections=summary.rejections(findings).rename_axis("reason").reset_index(name="leaves"),
+        answer=_answer(findings, with_plots=True),
+        priors=answers.PRIORS,
         prior_note=prior_note(prior),
         plots=_plots(findings.ensemble, prior),
     )
@@ -30,13 +32,23 @@ def write_report(findings: Findings, path: str | Path, prior: Prior = "group") -
 
 def forest_display(findings: Findings) -> str:
     """The summary as HTML for a notebook."""
-    return summary.presenter(findings.ensemble).html("forest_display.html", **_tables(findings))
+    context = _tables(findings) | {"answer": _answer(findings, with_plots=False)}
+    return summary.presenter(findings.ensemble).html("forest_display.html", **context)
 
 
 def prior_note(prior: Prior) -> str:
     """What to add to a summary, which speaks of the default prior, if another was used."""
-    note = f"As asked, the scores written use the prior {prior!r}, not each subgroup's own."
+    note = f"As asked, the scores written use the prior {prior!r}, not each person's own."
     return "" if prior == "group" else note
+
+
+def _answer(findings: Findings, with_plots: bool) -> dict[str, Any] | None:
+    if findings.bias is None:
+        return None
+    return summary.presenter(findings.ensemble).bias_for_pages(findings.bias, with_plots) | {
+        "interactions": findings.bias.interactions,
+        "help": answers.did_it_help(findings.ensemble.correction.held_out),
+    }
 
 
 def _tables(findings: Findings) -> dict[str, Any]:

@@ -7,12 +7,11 @@ import pandas as pd
 
 from forest.explaining.diagnosis import Diagnosis
 from forest.explaining.tables import Findings
+from forest.reporting import answers
 from forest.scoring.ensemble import Ensemble
 from forest.settings import Settings
 from forest.trees.records import REASONS
-from lvmodels.partition import (
-    Presenter,
-)
+from lvmodels.partition import Bias, Presenter
 
 _SHOWN = 10
 _WIDTH = 94
@@ -42,12 +41,15 @@ def facts(findings: Findings) -> pd.Series:
         "Relevant": _checks(findings),
         "Rejected": ", ".join(f"{n:,} for {why}" for why, n in rejections(findings).items())
         or "none",
-        "Scored": _shares(numbers),
-        "Scale": " ".join(ensemble.link.describe()),
+        "Scored": _shares(numbers, ensemble.scores_by_moderation),
+        "Scale": " ".join(findings.link.describe()),
     }
     if np.isfinite(numbers["prior_shift_mean"]):
+        how = "with each subgroup's"
+        if ensemble.scores_by_moderation:
+            how = "from the moderated model, with each person's"
         phrases["Scores"] = (
-            f"{settings.method.upper()} with each subgroup's own prior. One common prior would "
+            f"{settings.method.upper()} {how} own prior. One common prior would "
             f"move them by {numbers['prior_shift_mean']:.2f} SD on average and "
             f"{numbers['prior_shift_largest']:.2f} at most. They correlate "
             f"{numbers['correlation_with_single']:.3f} with the single model's."
@@ -78,17 +80,35 @@ def covariate_table(findings: Findings) -> pd.DataFrame:
 
 
 def summary(findings: Findings) -> str:
-    """Everything above; see `GrownForest.summary`."""
-    subgroups = findings.subgroups
+    """The answer first, where there is a moderated model to give it; see `GrownForest.summary`."""
+    showing, bias = presenter(findings.ensemble), findings.bias
+    advice = {"Diagnosis": _advice(findings.diagnosis)} if findings.diagnosis else {}
+    covariates = {"Covariates": covariate_table(findings).reset_index()}
+    sections = advice | _subgroups(findings) | covariates
+    if bias is None:
+        return showing.text(facts(findings), sections)
+    opening, tables = showing.bias_in_words(bias)
+    opening["Did it help?"] = answers.did_it_help(findings.ensemble.correction.held_out)
+    closing = {"What was done": facts(findings)}
+    return showing.text(opening, {**tables, **_interactions(bias), **sections, **closing})
+
+
+def _interactions(bias: Bias) -> dict[str, pd.DataFrame]:
+    table = bias.interactions
+    title = f"Further bias in subgroups, largest first ({len(table):,} in all)"
+    columns = [*table.columns.drop("subgroup"), "subgroup"]
+    return {title: table[columns].head(_SHOWN)} if len(table) else {}
+
+
+def _subgroups(findings: Findings) -> dict[str, pd.DataFrame]:
+    subgroups, n_shown = findings.subgroups, _SHOWN
     title = f"Relevant subgroups, most often found first ({len(subgroups):,} in all)"
     columns = ["n", "rmsea", "n_trees", *subgroups.columns[subgroups.columns.str.endswith("_mean")]]
     if subgroups.empty:
         title = "No subgroup passed the checks. The leaves most often found"
         subgroups, columns = findings.leaves, ["n", "rmsea", "n_trees", "verdict"]
-    shown = subgroups[[*columns, "rule"]].head(_SHOWN)
-    tables = {"Covariates": covariate_table(findings).reset_index(), title: shown.reset_index()}
-    lead = {"Diagnosis": _advice(findings.diagnosis)} if findings.diagnosis else {}
-    return presenter(findings.ensemble).text(facts(findings), lead | tables)
+        n_shown //= 2
+    return {title: subgroups[[*columns, "rule"]].head(n_shown).reset_index()}
 
 
 def _advice(diagnosis: Diagnosis) -> str:
@@ -113,9 +133,10 @@ def _checks(findings: Findings) -> str:
     return text
 
 
-def _shares(numbers: pd.Series) -> str:
+def _shares(numbers: pd.Series, by_moderation: bool) -> str:
     answered = numbers[["relevant", "fallback", "unscored"]].sum()
-    phrases = {"relevant": "in a relevant subgroup", "fallback": "by the fallback"}
+    others = "in none" if by_moderation else "by the fallback"
+    phrases = {"relevant": "in a relevant subgroup", "fallback": others}
     if numbers["unscored"]:
         phrases["unscored"] = "not at all"
     text = ", ".join(

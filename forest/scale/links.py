@@ -32,6 +32,7 @@ class Link:
     scales: Floats
     table: pd.DataFrame
     errors: Floats
+    covariates: Sequence[str]
 
     def error_variances(self, leaf: int, z: Floats) -> Floats:
         """What the leaf's uncertain place adds to scores that lie z of its SDs above its mean."""
@@ -49,14 +50,21 @@ class Link:
             lines.append(line)
         return lines
 
-    def is_trusted(self, factor: str) -> bool:
-        """A robust link needs most indicators to agree, and chosen anchors must all agree."""
-        require_choice("factor", factor, self.table["factor"].unique())
-        rows = self.table[self.table["factor"] == factor]
+    def is_trusted(self, factor: str, covariate: str | None = None) -> bool:
+        """A robust link needs most indicators to agree, and chosen anchors must all agree.
+
+        The leaves have one link, so the answer is the same for every covariate.
+        """
+        require_choice("covariate", covariate, (None, *self.covariates))
+        rows = self._rows(factor)
         if (rows["method"] == "aligned").all():
             return bool(rows["supports"].mean() > 0.5)
         anchors = rows.loc[rows["supports"], "pvalue"]
         return len(anchors) < 2 or bool((anchors >= _AGREEING).all())
+
+    def _rows(self, factor: str) -> pd.DataFrame:
+        require_choice("factor", factor, self.table["factor"].unique())
+        return self.table[self.table["factor"] == factor]
 
 
 def link(settings: Settings, measurement: Measurement, trees: Trees) -> Link:
@@ -99,7 +107,7 @@ def link(settings: Settings, measurement: Measurement, trees: Trees) -> Link:
         rows += [(factor.name, *row, method) for row in zip(names, pvalues, supports, strict=True)]
     table = pd.DataFrame(rows, columns=["factor", "indicator", "pvalue", "supports", "method"])
     shape = len(trees.leaves), len(measurement.factors)
-    linked = Link(np.zeros(shape), np.ones(shape), table, np.zeros((*shape, 2, 2)))
+    linked = Link(np.zeros(shape), np.ones(shape), table, np.zeros((*shape, 2, 2)), settings.covariates)
     linked.errors[places] = errors[1:]
     linked.shifts[places], linked.scales[places] = shifts[1:], scales[1:]
     return linked

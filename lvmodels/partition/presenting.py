@@ -8,10 +8,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lvmodels.fit import Fit
+from lvmodels.moderation.bias import Bias
+from lvmodels.reporting import bias as of_bias
 from lvmodels.reporting import summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+#: Text, phrases by topic, or a table.
+type Section = str | pd.Series | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -32,17 +37,23 @@ class Presenter:
         fit = "; ".join(facts[topic] for topic in ("Test", "Fit") if topic in facts)
         return pd.Series({**facts[shared], "Single model": fit})
 
-    def text(self, facts: pd.Series, tables: Mapping[str, pd.DataFrame | str]) -> str:
-        """The facts, the items, and then each table under its title."""
+    def text(self, opening: pd.Series, sections: Mapping[str, Section]) -> str:
+        """The opening phrases, each section under its title, and then the items."""
         calibration = self.root.calibration
         sections = {
-            "Items": summary.printed(summary.item_table(calibration).reset_index()),
-            "Direction": summary.aligned(summary.directions(calibration)),
-        } | {
-            title: table if isinstance(table, str) else summary.printed(table)
-            for title, table in tables.items()
+            **sections,
+            "Items": summary.item_table(calibration).reset_index(),
+            "Direction": summary.directions(calibration),
         }
-        return summary.document(facts, sections)
+        return summary.document(opening, {title: _text(part) for title, part in sections.items()})
+
+    def bias_in_words(self, bias: Bias) -> tuple[pd.Series, dict[str, str]]:
+        """The opening phrases and the sections that a moderated model's summary has on it."""
+        return of_bias.findings(bias), of_bias.sections(bias)
+
+    def bias_for_pages(self, bias: Bias, with_plots: bool) -> dict[str, Any]:
+        """What the macros of bias.html take."""
+        return of_bias.page_parts(bias, with_plots)
 
     def html(self, template: str, **context: Any) -> str:
         """A fragment for a notebook."""
@@ -62,3 +73,9 @@ class Presenter:
         from lvmodels.reporting.plots import score_histograms
 
         return score_histograms(scores[list(self.root.model.factors)], by)
+
+
+def _text(section: Section) -> str:
+    if isinstance(section, pd.Series):
+        return summary.aligned(section)
+    return section if isinstance(section, str) else summary.printed(section)
