@@ -107,7 +107,9 @@ def link(settings: Settings, measurement: Measurement, trees: Trees) -> Link:
         rows += [(factor.name, *row, method) for row in zip(names, pvalues, supports, strict=True)]
     table = pd.DataFrame(rows, columns=["factor", "indicator", "pvalue", "supports", "method"])
     shape = len(trees.leaves), len(measurement.factors)
-    linked = Link(np.zeros(shape), np.ones(shape), table, np.zeros((*shape, 2, 2)), settings.covariates)
+    linked = Link(
+        np.zeros(shape), np.ones(shape), table, np.zeros((*shape, 2, 2)), settings.covariates
+    )
     linked.errors[places] = errors[1:]
     linked.shifts[places], linked.scales[places] = shifts[1:], scales[1:]
     return linked

@@ -30,6 +30,11 @@ def assert_scores(expected, name="out/scores.csv"):
     assert_frame_equal(written(name).iloc[:, 1:], expected, rtol=1e-9, atol=1e-9)
 
 
+def with_second_prior(grown, prior, kind, second):
+    other = grown.scores(prior=second)[["f", "f_se"]]
+    return grown.scores(prior=prior).join(other.set_axis([f"f_{kind}", f"f_{kind}_se"], axis=1))
+
+
 def as_text(data, path, before="", encoding="utf-8", edit=str, **dialect):
     Path(path).write_bytes((before + edit(data.to_csv(index=False, **dialect))).encode(encoding))
 
@@ -80,12 +85,13 @@ def test_each_saving_of_a_survey_gives_the_clean_scores(run, survey, model, name
     run("forest", name, *FOREST, "--id", "person", *options)
     grown = LVForest(model, ["age", "region"], seed=1, n_trees=3, min_leaf=300).fit(survey)
     assert len(grown.leaves) > 1
-    assert_scores(grown.scores())
+    expected = with_second_prior(grown, "group", "common", "pooled")
+    assert_scores(expected)
     assert written().iloc[:, 0].tolist() == survey["person"].tolist()
     assert written("out/leaves.csv")["rule"].tolist() == grown.leaves["rule"].tolist()
 
     run("score", "out/forest.lvm", name, "--out", "again")
-    assert_scores(grown.scores(), "again/scores.csv")
+    assert_scores(expected, "again/scores.csv")
 
 
 @pytest.mark.parametrize(
@@ -168,7 +174,10 @@ def test_forest_passes_on_its_options(run, survey, model, arguments, make, optio
     settings = make(model, ["age", "region"], seed=1, n_trees=3, min_leaf=300, **options)
     grown = settings.fit(survey)
     assert LVForest.load("out/forest.lvm").settings == grown.settings
-    assert_scores(grown.scores(prior="fixed"))
+    if grown.settings.method in ("eap", "map"):
+        assert_scores(with_second_prior(grown, "fixed", "own", "group"))
+    else:
+        assert_scores(grown.scores(prior="fixed"))
     assert "use the prior 'fixed'" in printed.out
 
 
@@ -236,16 +245,11 @@ def test_a_stopped_run_leaves_earlier_results(run, survey, monkeypatch, capsys, 
     }
 
 
-def test_the_demo_finds_subgroups(run):
-    assert "RMSEA cutoff is .08" in run("demo").out
+def test_the_demo_leads_with_bias_and_says_why_no_subgroup_fits(run):
+    printed = run("demo").out
+    assert printed.index("Gaps, in trait SDs") < printed.index("The cause of the misfit is the")
     assert len(written("lvmodels-demo/scores.csv")) == 2800
-    assert len(written("lvmodels-demo/subgroups.csv")) > 0
-
-
-def test_the_demos_reason_for_its_cutoff_holds():
-    model = lv.Model("agree =~ A2 + A3 + A4 + A5 + A1", ordered=True)
-    grown = LVForest(model, ["age", "gender", "education"], seed=1).fit(lv.datasets.bfi())
-    assert grown.subgroups.empty
+    assert written("lvmodels-demo/subgroups.csv").empty
 
 
 def test_help_imports_nothing_heavy():

@@ -56,9 +56,17 @@ def test_a_forests_report_gives_its_subgroups_and_who_was_scored(survey, model, 
     page = report(grown)
     assert len(grown.subgroups)
     assert all(rule in page.text for rule in grown.subgroups["rule"])
-    assert f"{(grown.scores()['basis'] == 'relevant').sum()} people, from the relevant" in page.text
+    assert f"{(grown.scores()['basis'] == 'relevant').sum()} people in a relevant" in page.text
     assert grown.link.describe()[0] in page.text
-    assert len(page.plots) == 2
+    titles = [
+        "Gaps between groups",
+        "Biased items",
+        "Did this help?",
+        "Subgroups",
+        "To compare groups",
+    ]
+    assert sorted(titles, key=page.text.index) == titles
+    assert len(page.plots) == 4
 
 
 def test_a_forest_without_relevant_subgroups_says_so(survey, model, report):

@@ -233,7 +233,9 @@ def test_a_new_process_gives_the_same_scores(survey, model, tmp_path):
     done = subprocess.run([sys.executable, "-c", command], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr
     scores = pd.read_csv(tmp_path / "scores.csv").drop(columns="row")
-    assert_frame_equal(scores, grown.scores(), rtol=1e-12, atol=1e-12)
+    assert_frame_equal(
+        scores.filter(regex="^(?!.*_common)"), grown.scores(), rtol=1e-12, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(
