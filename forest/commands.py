@@ -1,6 +1,7 @@
 """`lvmodels forest`, `demo` and `score`. Heavy imports wait until one runs."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ from lvmodels.cli import (
     Rescoring,
     ScoreOptions,
     Survey,
+    both_scores,
     compile_notice,
     listed,
 )
@@ -184,23 +186,12 @@ def score(
 def _under_both_priors(
     grown: GrownForest, data: pd.DataFrame, method: str | None, prior: Prior
 ) -> pd.DataFrame:
-    """The scores asked for, and then those under the other kind of prior, if the method has one."""
-    scores = grown.scores(data, method, prior)
-    if (method or grown.settings.method) in ("ml", "wle"):
-        return scores
-    kind, other_prior = ("common", "pooled") if prior == "group" else ("own", "group")
-    names = {
-        f"{factor}{end}": f"{factor}_{kind}{end}"
-        for factor in grown.settings.model.factors
-        for end in ("", "_se")
-    }
-    others = grown.scores(data, method, other_prior)
-    return scores.assign(
-        **{new: others[name].to_numpy() for name, new in names.items() if new not in scores}
-    )
+    if (method or grown.settings.method) in ("ml", "wle"):  # they have no prior
+        return grown.scores(data, method, prior)
+    return both_scores(partial(grown.scores, data, method), grown.settings.model.factors, prior)
 
 
 def _which_scores(grown: GrownForest) -> str:
     factor = grown.settings.model.factors[0]
-    advice = f"In scores.csv, compare groups by {factor}, and judge individuals by {factor}_common."
+    advice = f"In scores.csv, compare groups by {factor}, and judge individuals by {factor}_pooled."
     return advice if grown.settings.method in ("eap", "map") else ""

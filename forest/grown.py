@@ -12,6 +12,7 @@ from forest.explaining import dependence, follow_up, tables
 from forest.explaining.diagnosis import Diagnosis, diagnose
 from forest.reporting import summary
 from forest.scale.links import Link
+from forest.scale.verdicts import ModeratedLink
 from forest.scoring import moderated
 from forest.scoring.ensemble import Ensemble
 from forest.settings import Settings
@@ -40,20 +41,27 @@ class GrownForest:
         As given, with the seed, the estimator and `min_leaf` filled in.
     root
         The one model fitted to everyone.
-    link
-        How the leaves were put on one scale; `link.table` shows the items that it rests on.
+    link_of_leaves
+        How the leaves were put on one scale.
     """
 
     settings: Settings
     root: Fit
     space: CovariateSpace
     trees: Trees
-    link: Link
+    link_of_leaves: Link
 
     @cached_property
     def ensemble(self) -> Ensemble:
         """The leaves' models, on the forest's scale."""
-        return Ensemble(self.settings, self.root, self.space, self.trees, self.link)
+        return Ensemble(self.settings, self.root, self.space, self.trees, self.link_of_leaves)
+
+    @cached_property
+    def link(self) -> Link:
+        """What comparisons rest on: `table` shows the items, and `is_trusted` gives the verdict."""
+        if self.ensemble.is_moderated:
+            return ModeratedLink.of(self.link_of_leaves, self.bias())
+        return self.link_of_leaves
 
     def scores(
         self, data: pd.DataFrame | None = None, method: str | None = None, prior: Prior = "group"
@@ -129,10 +137,11 @@ class GrownForest:
             self.drivers,
             self.overview,
             self.diagnosis,
+            self.link,
         )
 
     def summary(self) -> str:
-        """What was done, who was scored how, why leaves were rejected, and the subgroups."""
+        """Bias and gaps, whether allowing for them helped, the subgroups, and what was done."""
         return summary.summary(self.findings)
 
     def __repr__(self) -> str:
@@ -187,7 +196,10 @@ class GrownForest:
 
     @cached_property
     def drivers(self) -> pd.DataFrame:
-        """Covariates x items and trait moments: the share of the splits that each drives."""
+        """Covariates x items and trait moments: the share of the splits that each drives.
+
+        Where scores are moderated, an item counts only along covariates for which `bias` flags it.
+        """
         return tables.drivers(self.ensemble)
 
     def partial_dependence(self, covariate: str, data: pd.DataFrame | None = None) -> pd.DataFrame:

@@ -80,6 +80,7 @@ def load_forest(
                 scales=np.array([leaf["scales"] for leaf in leaves]),
                 table=pd.DataFrame(indicators),
                 errors=np.array([_link_errors(leaf) for leaf in leaves]),
+                covariates=[covariate["name"] for covariate in saved["covariates"]],
             ),
         )
         members.read_correction(ensemble.correction)

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import ndtr
 
 from forest.explaining.independence import Features, dhsic
-from forest.scoring.averaging import average
 from forest.scoring.ensemble import ROOT, Ensemble
+from forest.scoring.moderated import score_table
 from forest.trees.rules import CovariateSpace
 from lvmodels.arrays import Floats, Ints
 
@@ -53,7 +53,7 @@ def regressions(ensemble: Ensemble) -> pd.DataFrame:
     single = ensemble.calibration(ROOT)
     outcomes = {
         "single": single.score_values(people.values, people.group, method, None)[0],
-        "forest": average(ensemble, people, method, None).scores,
+        "forest": score_table(ensemble, None, None, "group")[list(single.factors)].to_numpy(),
     }
     rows: dict[tuple[str, str, str], dict[str, float]] = defaultdict(dict)
     for (f, factor), (c, covariate), (name, scores) in product(

@@ -8,8 +8,8 @@ import pandas as pd
 from forest.explaining.diagnosis import Diagnosis
 from forest.scale.links import Link
 from forest.scale.verdicts import confirmed_drivers
-from forest.scoring.averaging import average
 from forest.scoring.ensemble import ROOT, Ensemble
+from forest.scoring.moderated import score_table
 from lvmodels.partition import Bias
 
 
@@ -125,9 +125,10 @@ def overview(ensemble: Ensemble) -> pd.Series:
     """See `GrownForest.overview`."""
     people, method = ensemble.people(), ensemble.settings.method
     single = ensemble.calibration(ROOT)
-    scores, _, counts = average(ensemble, people, method, None)
+    factors, table = list(single.factors), score_table(ensemble, None, None, "group")
+    scores, counts = table[factors].to_numpy(), table["n_subgroups"].to_numpy()
     scored = ~np.isnan(scores).all(axis=1)
-    under_one_prior = average(ensemble, people, method, single.shared_prior("pooled")).scores
+    under_one_prior = score_table(ensemble, None, None, "pooled")[factors].to_numpy()
     with np.errstate(invalid="ignore"):  # ML scores may be infinite
         in_sds = (under_one_prior - scores) / np.sqrt(single.population.cov.diagonal())
     moved, agreement = pd.Series(np.abs(in_sds).ravel()), np.nan

@@ -5,8 +5,8 @@ from typing import Any
 
 from forest.explaining.tables import Findings
 from forest.reporting import answers, summary
-from forest.scoring.averaging import score_table
 from forest.scoring.ensemble import Ensemble
+from forest.scoring.moderated import score_table
 from forest.trees.records import REASONS
 from lvmodels.partition import (
     Prior,

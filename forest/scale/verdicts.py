@@ -67,7 +67,7 @@ class ModeratedLink(Link):
 
 
 def biased_along(bias: Bias) -> pd.DataFrame:
-    """Covariates x items: whether it is flagged there, or in a subgroup that names the covariate."""
+    """Covariates x items: whether it is flagged there, or in a subgroup that names it."""
     flags = bias.items.groupby(["covariate", "item"], sort=False)["flagged"].any()
     table = flags.unstack(sort=False)
     for item, subgroup in bias.interactions[["item", "subgroup"]].to_numpy():

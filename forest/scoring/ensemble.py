@@ -74,6 +74,11 @@ class Ensemble:
         """Whether EAP scores come from the moderated model."""
         return self.settings.scoring == "moderated"
 
+    @property
+    def scores_by_moderation(self) -> bool:
+        """Whether those of the default method do."""
+        return self.is_moderated and self.settings.method == "eap"
+
     def calibration(self, leaf: int) -> Calibration:
         """A leaf's item parameters and trait distributions; the root's where it saw no answer."""
         if leaf == ROOT:

@@ -1,5 +1,6 @@
 from .application import app as app
 from .application import main as main
+from .moderating import both_scores as both_scores
 from .notices import compile_notice as compile_notice
 from .options import SEVERAL as SEVERAL
 from .options import ModelOptions as ModelOptions

@@ -1,11 +1,12 @@
 """`lvmodels fit --moderate`, and the scores that a moderated model's files hold."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-import lvmodels as lv
 from lvmodels.cli.options import SEVERAL, ModelOptions, ScoreOptions
 from lvmodels.cli.outputs import Outputs
 from lvmodels.cli.reading import FileOptions
@@ -56,7 +57,8 @@ def moderate(
             data, covariates, modelling.weights, modelling.cluster, anchors=anchors
         )
     with outputs.drafts() as drafts:
-        drafts.scores(both_scores(moderated, data, prior), data, reading.id)
+        scores = both_scores(partial(moderated.scores, data), moderated.single.model.factors, prior)
+        drafts.scores(scores, data, reading.id)
         drafts.table("gaps.csv", moderated.bias().gaps)
         drafts.table("bias.csv", moderated.bias().items)
         drafts.table("effects.csv", moderated.effects)
@@ -69,13 +71,13 @@ def moderate(
 
 
 def both_scores(
-    moderated: lv.Moderated, data: pd.DataFrame, prior: str | tuple[float, float]
+    scores: Callable[..., pd.DataFrame], factors: Sequence[str], prior: str | tuple[float, float]
 ) -> pd.DataFrame:
     """Scores under a common prior and under each person's own; those under `prior` come first."""
-    first, second = (moderated.scores(data, each) for each in (prior, _other(prior)))
-    factors = moderated.single.model.factors
-    names = [f"{factor}_{_other(prior)}{end}" for factor in factors for end in ("", "_se")]
-    return first.assign(**dict(zip(names, second.to_numpy().T, strict=True)))
+    first, second = scores(prior=prior), scores(prior=_other(prior))
+    names = {f"{f}_{_other(prior)}{end}": f + end for f in factors for end in ("", "_se")}
+    added = {new: second[name].to_numpy() for new, name in names.items() if new not in first}
+    return first.assign(**added)
 
 
 def _other(prior: str | tuple[float, float]) -> str:

@@ -1,6 +1,7 @@
 """The work of `lvmodels score`, whose command lies with the forests that it also reads."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,8 @@ class Rescoring:
             source, scores = f"Fit of {headline(result)}", result.scores(self.data, **how)
         elif isinstance(result, lv.Moderated):
             source = repr(result)[1:-1]
-            scores = both_scores(result, self.data, self.scoring.of_moderated)
+            factors, prior = result.single.model.factors, self.scoring.of_moderated
+            scores = both_scores(partial(result.scores, self.data), factors, prior)
         else:
             source, scores = " ".join(repr(result).split()), self._posterior_scores(result, how)
         self.finish(result, source, scores, how)

@@ -30,9 +30,9 @@ def assert_scores(expected, name="out/scores.csv"):
     assert_frame_equal(written(name).iloc[:, 1:], expected, rtol=1e-9, atol=1e-9)
 
 
-def with_second_prior(grown, prior, kind, second):
+def with_second_prior(grown, prior, second):
     other = grown.scores(prior=second)[["f", "f_se"]]
-    return grown.scores(prior=prior).join(other.set_axis([f"f_{kind}", f"f_{kind}_se"], axis=1))
+    return grown.scores(prior=prior).join(other.set_axis([f"f_{second}", f"f_{second}_se"], axis=1))
 
 
 def as_text(data, path, before="", encoding="utf-8", edit=str, **dialect):
@@ -85,7 +85,7 @@ def test_each_saving_of_a_survey_gives_the_clean_scores(run, survey, model, name
     run("forest", name, *FOREST, "--id", "person", *options)
     grown = LVForest(model, ["age", "region"], seed=1, n_trees=3, min_leaf=300).fit(survey)
     assert len(grown.leaves) > 1
-    expected = with_second_prior(grown, "group", "common", "pooled")
+    expected = with_second_prior(grown, "group", "pooled")
     assert_scores(expected)
     assert written().iloc[:, 0].tolist() == survey["person"].tolist()
     assert written("out/leaves.csv")["rule"].tolist() == grown.leaves["rule"].tolist()
@@ -175,7 +175,7 @@ def test_forest_passes_on_its_options(run, survey, model, arguments, make, optio
     grown = settings.fit(survey)
     assert LVForest.load("out/forest.lvm").settings == grown.settings
     if grown.settings.method in ("eap", "map"):
-        assert_scores(with_second_prior(grown, "fixed", "own", "group"))
+        assert_scores(with_second_prior(grown, "fixed", "group"))
     else:
         assert_scores(grown.scores(prior="fixed"))
     assert "use the prior 'fixed'" in printed.out

@@ -234,7 +234,7 @@ def test_a_new_process_gives_the_same_scores(survey, model, tmp_path):
     assert done.returncode == 0, done.stderr
     scores = pd.read_csv(tmp_path / "scores.csv").drop(columns="row")
     assert_frame_equal(
-        scores.filter(regex="^(?!.*_common)"), grown.scores(), rtol=1e-12, atol=1e-12
+        scores.filter(regex="^(?!.*_pooled)"), grown.scores(), rtol=1e-12, atol=1e-12
     )
 
 
