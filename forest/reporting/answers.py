@@ -23,7 +23,8 @@ def did_it_help(held_out: pd.DataFrame) -> str:
     )
     if not extra_se:
         return text + "That refit found no interaction, so the forest is the moderated model."
-    size = "a clear gain" if extra > _CLEARLY * extra_se else "no clear gain"
+    size = "a clear gain" if extra > 0 else "a loss"
+    size = size if abs(extra) > _CLEARLY * extra_se else "no clear gain"
     return text + (
         f"Against the moderated model, whose effects only add up, it is {extra:+z.3f} (SE "
         f"{extra_se:.3f}): interactions bring {size}."

@@ -10,7 +10,8 @@ from forest.reporting.answers import did_it_help
     ("over_one", "over_moderated", "start", "end"),
     [
         ((0.05, 0.01), (0.02, 0.005), "Yes.", "bring a clear gain."),
-        ((0.01, 0.01), (-0.02, 0.005), "Not clearly.", "bring no clear gain."),
+        ((0.01, 0.01), (0.005, 0.005), "Not clearly.", "bring no clear gain."),
+        ((0.05, 0.01), (-0.02, 0.005), "Yes.", "bring a loss."),
         ((-0.01, 0.01), (0, 0), "No.", "is the moderated model."),
     ],
 )
