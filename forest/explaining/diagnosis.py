@@ -43,9 +43,10 @@ class Diagnosis:
         which = f"{self.n_misfitting:,} of the {self.n_tested:,} stable leaves"
         pairs = ", ".join(f"{a} and {b} ({r:+.2f})" for a, b, r in self.pairs.to_numpy())
         text = (
-            "The cause of the misfit is the model, not the covariates: it does not fit in "
-            f"{'any stable leaf' if self.n_misfitting == self.n_tested else which} (median RMSEA "
-            f"{self.rmsea:.3f}). The largest residual correlations are between {pairs}."
+            "The cause of the misfit is the model, not the covariates: it misfits, or fits only "
+            f"by luck, in {'every stable leaf' if self.n_misfitting == self.n_tested else which} "
+            f"(median RMSEA {self.rmsea:.3f}). The largest residual correlations are between "
+            f"{pairs}."
         )
         if not self.amendment:
             return f"{text} The model has too few items to allow for them."

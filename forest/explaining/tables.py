@@ -7,7 +7,7 @@ import pandas as pd
 
 from forest.explaining.diagnosis import Diagnosis
 from forest.scale.links import Link
-from forest.scale.verdicts import confirmed_drivers
+from forest.scale.verdicts import biased_along
 from forest.scoring.ensemble import ROOT, Ensemble
 from forest.scoring.moderated import score_table
 from lvmodels.partition import Bias
@@ -74,7 +74,7 @@ def splits(ensemble: Ensemble) -> pd.DataFrame:
         "n_trees": [len(split.trees) for split in splits],
         "pvalue": np.exp([cut.log_pvalue for cut in cuts]),
         "gain": [cut.gain for cut in cuts],
-        "drivers": [", ".join(cut.drivers) for cut in cuts],
+        "drivers": [", ".join(named) for named in split_drivers(ensemble)],
     }
     return pd.DataFrame(columns).rename_axis("split")
 
@@ -97,17 +97,28 @@ def drivers(ensemble: Ensemble) -> pd.DataFrame:
     """See `GrownForest.drivers`."""
     names = ensemble.space.names
     rows = [
-        (names[split.cut.left.covariate], split.cut.drivers, split.cut.gain * len(split.trees))
-        for split in ensemble.trees.splits
+        (names[split.cut.left.covariate], named, split.cut.gain * len(split.trees))
+        for split, named in zip(ensemble.trees.splits, split_drivers(ensemble), strict=True)
     ]
     splits = pd.DataFrame(rows, columns=["covariate", "driver", "evidence"])
     totals = splits.groupby("covariate")["evidence"].sum()
     named = splits.explode("driver").groupby(["covariate", "driver"])["evidence"].sum()
     table = named.div(totals, level="covariate").unstack(fill_value=0.0)
-    table = table.reindex([name for name in importance(ensemble).index if name in table.index])
-    if ensemble.is_moderated:
-        return confirmed_drivers(table, ensemble.correction.moderation.bias)
-    return table
+    return table.reindex([name for name in importance(ensemble).index if name in table.index])
+
+
+def split_drivers(ensemble: Ensemble) -> list[tuple[str, ...]]:
+    """By split. In a moderated forest an item counts only if it is biased along the covariate, as a
+    split also picks up the bias along any other that goes with it.
+    """
+    cuts, names = [split.cut for split in ensemble.trees.splits], ensemble.space.names
+    if not (ensemble.is_moderated and any(cut.drivers for cut in cuts)):
+        return [cut.drivers for cut in cuts]
+    is_biased = biased_along(ensemble.correction.moderation.bias).stack().to_dict()
+    return [
+        tuple(d for d in cut.drivers if is_biased.get((names[cut.left.covariate], d), True))
+        for cut in cuts
+    ]
 
 
 def coverage(ensemble: Ensemble, data: pd.DataFrame | None) -> pd.Series:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from forest.explaining.tables import split_drivers
 from forest.scoring.ensemble import Ensemble
 from forest.trees.records import REASONS
 from forest.trees.rules import Rule
@@ -51,6 +52,8 @@ def tree(ensemble: Ensemble, number: int) -> Figure:
 def _arrange(ensemble: Ensemble, number: int) -> tuple[list[_Box], list[tuple[_Box, _Box]]]:
     """A tree's boxes and edges. Each leaf has a row, and a split sits between its children."""
     splits = {split.node: split for split in ensemble.trees.splits if number in split.trees}
+    every = zip(ensemble.trees.splits, split_drivers(ensemble), strict=True)
+    named = {split.node: drivers for split, drivers in every if number in split.trees}
     fits = {leaf.node: leaf.fit for leaf in ensemble.trees.leaves}
     boxes: list[_Box] = []
     edges: list[tuple[_Box, _Box]] = []
@@ -62,7 +65,7 @@ def _arrange(ensemble: Ensemble, number: int) -> tuple[list[_Box], list[tuple[_B
         if split := splits.get(node):
             left = place(split.children[0], depth + 1, (split.cut.left,))
             right = place(split.children[1], depth + 1, (split.cut.right,))
-            if drivers := ", ".join(split.cut.drivers):
+            if drivers := ", ".join(named[node]):
                 text += "\n" + textwrap.fill(f"differs in {drivers}", 30, max_lines=2)
             box = _Box(depth, (left.row + right.row) / 2, text, "white")
             edges.extend([(box, left), (box, right)])

@@ -74,12 +74,3 @@ def biased_along(bias: Bias) -> pd.DataFrame:
         named = [f" and {name} " in f" and {subgroup}" for name in table.index]
         table.loc[named, item] = True
     return table
-
-
-def confirmed_drivers(drivers: pd.DataFrame, bias: Bias) -> pd.DataFrame:
-    """An item drives no split along a covariate unless it is biased along it.
-
-    A split on one covariate also picks up the bias along any other that goes with it.
-    """
-    is_biased = biased_along(bias)
-    return drivers.where(is_biased.reindex_like(drivers).fillna(True).astype(bool), 0.0)

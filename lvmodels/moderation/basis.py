@@ -19,6 +19,7 @@ from lvmodels.moderation.rules import Rule, members
 
 MISSING = "(missing)"
 FEWEST = 5  # people, for a level to have a column or a value to be a knot
+_LONG_LIST = 20  # more levels than this could be an ID with a few rows for each person
 _KNOTS = 41
 # Each curve's SD: the line's is that of a balanced 0/1 column, and finer wiggles are less likely.
 _CURVE_SDS = np.array([0.5, 0.5, 0.35, 0.25])
@@ -40,12 +41,16 @@ class Term:
     n_rare: int
 
     @classmethod
-    def learn(cls, data: pd.DataFrame, name: str, weights: Floats) -> Term:
-        """Choose the columns, refusing a covariate that tells nobody apart, or everybody."""
+    def learn(cls, data: pd.DataFrame, name: str, weights: Floats, wary: bool = False) -> Term:
+        """Choose the columns, refusing a covariate that tells nobody apart, or everybody.
+
+        If `wary`, as a forest's rules are, each level of a long list needs twice as many people.
+        """
         covariate = Covariate.learn(data, name)
         if covariate.kind == "nominal":
             counts = pd.Series(covariate.numbers(data)).value_counts()
-            common = counts.index[counts >= FEWEST].astype(int)
+            fewest = FEWEST * (2 if wary and len(covariate.labels) > _LONG_LIST else 1)
+            common = counts.index[counts >= fewest].astype(int)
             labels = [covariate.labels[at] for at in common if at < len(covariate.labels)]
             covariate = replace(covariate, labels=labels)
         elif covariate.kind == "numeric":
@@ -107,17 +112,19 @@ class Basis:
 
     @classmethod
     def learn(
-        cls, data: pd.DataFrame, names: Sequence[str], weights: Floats, skip_idle: bool = False
+        cls, data: pd.DataFrame, names: Sequence[str], weights: Floats, for_forest: bool = False
     ) -> Basis:
-        """The basis for these people. A covariate that adds nothing is refused, or else skipped."""
+        """The basis for these people. A covariate that adds nothing is refused, or else skipped
+        if it is `for_forest`.
+        """
         terms: list[Term] = []
         for name in names:
             try:
-                term = Term.learn(data, name, weights)
+                term = Term.learn(data, name, weights, wary=for_forest)
                 _refuse_repeat(term, terms, data)
                 terms.append(term)
             except DataError:
-                if not skip_idle or (name == names[-1] and not terms):
+                if not for_forest or (name == names[-1] and not terms):
                     raise
         return cls(terms, np.empty(0)).with_rules((), data, weights)
 

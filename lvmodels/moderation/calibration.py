@@ -102,7 +102,9 @@ class ModeratedCalibration:
         variances, k = people.variances, self.mimicry.shape[1]
         # An item that moves like the trait misleads a score as far as that follows the answers.
         doubts = np.hstack((self.draws - self.coefficients) @ self.mimicry)
-        doubts = self.basis.combined(self.basis.columns(data), doubts).reshape(len(data), -1, k)
+        doubts = self.basis.combined(self.basis.columns(data), doubts).reshape(
+            -1, len(self.draws), k
+        )
         following = (1 - variances / people.prior_variances)[:, :k]
         variances[:, :k] += (doubts**2).mean(axis=1) * following**2 * people.prior_variances[:, :k]
         scores = self.single.population.mean + (people.means - self.origin) * self.stretch

@@ -35,7 +35,7 @@ def held_out_gains(
     train = sample.take(kept)
     solution = solve(layout, train, "ml", problem.penalty, tolerance=1e-3)
     population = Population.of(layout)
-    basis = Basis.learn(data.iloc[kept], covariates, train.weights, skip_idle=True)
+    basis = Basis.learn(data.iloc[kept], covariates, train.weights, for_forest=True)
     directions = Directions.of(population, solution, anchors)
     search = Search(solution, population, basis, data.iloc[kept], directions)
 

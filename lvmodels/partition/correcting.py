@@ -77,6 +77,6 @@ class Correction:
         problem = self.root.problem
         data = problem.data[list(self.covariates)].iloc[problem.rows]
         try:
-            return Basis.learn(data, self.covariates, problem.sample.weights, skip_idle=True)
+            return Basis.learn(data, self.covariates, problem.sample.weights, for_forest=True)
         except LVError:
             return None

@@ -14,7 +14,10 @@ def test_an_unsplit_forest_returns_the_single_models_scores():
     grown = LVForest(survey.model, survey.covariates, n_trees=20, seed=1).fit(survey.data)
     assert grown.subgroups[["rule", "n", "n_trees"]].to_numpy().tolist() == [["everyone", 1500, 20]]
     expected = survey.model.fit(survey.data).scores().assign(basis="relevant", n_subgroups=1)
-    pd.testing.assert_frame_equal(grown.scores(), expected, atol=1e-9)
+    by_leaves = LVForest(survey.model, survey.covariates, n_trees=20, seed=1, scoring="leaves")
+    pd.testing.assert_frame_equal(by_leaves.fit(survey.data).scores(), expected, atol=1e-9)
+    # The moderated model shrinks chance effects rather than dropping them.
+    assert (grown.scores()["eta"] - expected["eta"]).std() < 0.05 * expected["eta"].std()
 
 
 def test_a_root_that_fails_raises(biased):

@@ -10,7 +10,9 @@ from simulations import designs
 
 def test_the_summary_says_when_too_few_items_agree():
     survey = designs.simulation2(np.random.default_rng(0))
-    grown = LVForest(survey.model, survey.covariates, n_trees=10, seed=1).fit(survey.data)
+    grown = LVForest(survey.model, survey.covariates, n_trees=10, seed=1, scoring="leaves").fit(
+        survey.data
+    )
     assert not grown.link.is_trusted("eta") and "Too few items agree" in " ".join(
         grown.summary().split()
     )
