@@ -33,6 +33,14 @@ class FitWarning(UserWarning):
     """A result was returned, but it did not converge or is inadmissible."""
 
 
+class ConvergenceWarning(FitWarning):
+    """The chains of a sampler have not converged."""
+
+
+class FitNote(FitWarning):
+    """Something to know about a result that is sound."""
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """A sentence offering the known name closest to a mistyped one, or nothing."""
     close = get_close_matches(str(name), [str(k) for k in known], n=1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lvmodels.errors import ConvergenceError, FitError, FitWarning, ModelError
+from lvmodels.errors import ConvergenceError, ConvergenceWarning, FitError, FitWarning, ModelError
 from lvmodels.estimation.penalty import ModePriors
 from lvmodels.estimation.solve import unidentified
 from lvmodels.fit import Fit
@@ -162,7 +162,7 @@ class Model(Specification):
         problem = self._prepare_without_design(data, options)
         posterior = Posterior.of(self, problem, *sample(problem, self.structure, **options))
         if not posterior.converged:
-            warnings.warn(posterior.status, FitWarning, stacklevel=2)
+            warnings.warn(posterior.status, ConvergenceWarning, stacklevel=2)
         return posterior
 
     def fit_problem(self, problem: Problem) -> Fit:

@@ -14,7 +14,7 @@ from lvmodels.data.formats import refuse_mixed_formats
 from lvmodels.data.predictors import Predictors
 from lvmodels.data.refusals import refuse_degenerate_groups, refuse_too_many_categories
 from lvmodels.data.responses import Responses
-from lvmodels.errors import DataError, FitWarning, ModelError, require_choice, suggestion
+from lvmodels.errors import DataError, FitNote, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
 from lvmodels.families import FAMILIES, GRADED
 from lvmodels.problem import Problem
@@ -232,7 +232,7 @@ def _with_covariates(
             f"{left_out:,} row(s) were left out for a missing covariate ({', '.join(gaps)}). To "
             f"keep them, make a numeric covariate part of the model, as in '{gaps[0]} ~~ "
             f"{gaps[0]}', or give a nominal one a level for missing.",
-            FitWarning,
+            FitNote,
             stacklevel=4,
         )
     return replace(codebook, predictors=predictors), complete

@@ -9,7 +9,7 @@ from lvmodels.arrays import Floats
 from lvmodels.bayes.answers import Method
 from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.likelihood import propagation
-from lvmodels.errors import FitError, FitWarning, ModelError
+from lvmodels.errors import FitError, FitNote, ModelError
 from lvmodels.estimation import propagation_error
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.solve import rough_tolerance, solve
@@ -69,7 +69,7 @@ def choose_method(
     if integrate and not has_grid:
         raise ModelError(f"{reason}. Pass integrate=False.")
     if not integrate:
-        warnings.warn(f"{reason}, so they are sampled.", FitWarning, stacklevel=5)
+        warnings.warn(f"{reason}, so they are sampled.", FitNote, stacklevel=5)
     return "grid" if integrate else "sampled", no_error
 
 

@@ -1,12 +1,13 @@
 """A simulation study, and how it is shared among workers."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from joblib import delayed, effective_n_jobs
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from lvmodels.errors import ModelError
 from lvmodels.parallel import is_watched, workers
 from simulations.runner.fingerprint import fingerprint
-from simulations.runner.journal import Journal, Key
+from simulations.runner.journal import Journal
 from simulations.runner.replication import (
     Compare,
     Methods,
@@ -86,7 +87,7 @@ class Study:
         out: str | Path | None = None,
         n_jobs: int | None = None,
     ) -> Results:
-        """Run the replications that `out` does not hold yet.
+        """Run the conditions and replications that `out` does not hold yet.
 
         Parameters
         ----------
@@ -96,7 +97,7 @@ class Study:
             With the condition's and the replication's number, it seeds each sample.
         out
             A folder in which each replication is saved as it finishes. It is refused if it holds
-            a study with another seed, other conditions or other functions.
+            a study with another seed, other functions or a condition that this one lacks.
         n_jobs
             Worker processes, -1 for every core. The default is one, or the whole cluster inside
             `lvmodels.parallel.backend`. The outcomes do not depend on it.
@@ -106,29 +107,56 @@ class Study:
                 "replications must be at least 1, seed at least 0 and n_jobs not 0; "
                 f"they are {replications}, {seed} and {n_jobs}."
             )
-        # Replications first, so that a run cut short has covered the conditions evenly.
-        wanted = [(c, r) for r in range(replications) for c in range(len(self.conditions))]
-        with closing(Journal(out, self._settings(seed))) as journal:
-            self._complete(journal, wanted, seed, n_jobs)
-            rows = [
-                {"condition": c + 1, **self.conditions[c], "replication": r + 1, **row}
-                for c, r in sorted(wanted)
-                for row in journal.rows((c, r))
-            ]
-        return Results(pd.DataFrame(rows), self.factors)
-
-    def _complete(self, journal: Journal, wanted: list[Key], seed: int, n_jobs: int | None) -> None:
-        task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
-        saved = journal.finished()
-        plan = Plan(self.generate, self.methods, self.conditions, self.compare, self.factors)
-        tasks = [task(plan, seed, *key) for key in wanted if key not in saved]
-        finished = workers(n_jobs, return_as="generator_unordered")(tasks)
-        n_saved = len(wanted) - len(tasks)
-        for key, rows in tqdm(
-            finished, total=len(wanted), initial=n_saved, disable=not is_watched()
-        ):
-            journal.add(key, rows)
+        with closing(Journal(out, self._settings(seed), self.conditions)) as journal:
+            conditions = [self.conditions[position] for position in journal.order]
+            if journal.order != sorted(journal.order):
+                warnings.warn(
+                    f"The conditions saved in {out} keep their numbers, which seed their samples. "
+                    "For a run from scratch to give the same table, list the conditions in the "
+                    "table's order, with the new ones last.",
+                    stacklevel=2,
+                )
+            plan = Plan(self.generate, self.methods, conditions, self.compare, self.factors)
+            _complete(journal, plan, replications, seed, n_jobs)
+            table = _collect(journal, "replications", conditions, replications)
+            warned = _collect(journal, "warnings", conditions, replications)
+        columns = ["condition", *self.factors, "replication", "method", "category", "message"]
+        warned = warned.reindex(columns=list(dict.fromkeys([*columns, "times"])))
+        return Results(table, self.factors, warned)
 
     def _settings(self, seed: int) -> dict[str, str]:
-        parts = vars(self) | {"seed": seed, "lvmodels version": version("lvmodels")}
+        parts: dict[str, Any] = {
+            "generate": self.generate,
+            "methods": self.methods,
+            "compare": self.compare,
+        }
+        parts |= {"seed": seed, "lvmodels version": version("lvmodels")}
         return {name: fingerprint(part) for name, part in parts.items()}
+
+
+def _complete(
+    journal: Journal, plan: Plan, replications: int, seed: int, n_jobs: int | None
+) -> None:
+    # Replications first, so that a run cut short has covered the conditions evenly.
+    wanted = [(c, r) for r in range(replications) for c in range(len(plan.conditions))]
+    task = delayed(replicate if effective_n_jobs(n_jobs) == 1 else replicate_on_worker)
+    saved = journal.finished()
+    tasks = [task(plan, seed, *key) for key in wanted if key not in saved]
+    finished = workers(n_jobs, return_as="generator_unordered")(tasks)
+    n_saved = len(wanted) - len(tasks)
+    for done in tqdm(finished, total=len(wanted), initial=n_saved, disable=not is_watched()):
+        journal.add(*done)
+
+
+def _collect(
+    journal: Journal,
+    table: Literal["replications", "warnings"],
+    conditions: Sequence[Mapping[str, Any]],
+    replications: int,
+) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"condition": c + 1, **condition, "replication": r + 1, **row}
+        for c, condition in enumerate(conditions)
+        for r in range(replications)
+        for row in journal.rows((c, r), table)
+    )

@@ -1,5 +1,6 @@
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import warnings
@@ -13,7 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lvmodels as lv
+from lvmodels.errors import ConvergenceWarning, FitNote
 from simulations import Study, cross
+from simulations.runner.fingerprint import fingerprint
 
 
 def draw(rng, n, sd=1.0):
@@ -99,6 +102,89 @@ def test_any_earlier_run_in_the_folder_leaves_the_table_the_same(
     resumed, fresh = STUDY.run(then, seed=seed, out=out), STUDY.run(then, seed=seed)
     pd.testing.assert_frame_equal(outcomes(resumed), outcomes(fresh), check_exact=True)
     assert fresh.table["estimate"].dropna().is_unique
+
+
+def counted(rng, n, sd=1.0):
+    print(n, end=" ")
+    return draw(rng, n, sd)
+
+
+def test_more_conditions_and_replications_run_alone_and_give_the_table_of_one_run(tmp_path, capsys):
+    first = replace(STUDY, generate=counted)
+    first.run(2, out=tmp_path)
+    capsys.readouterr()
+    larger = replace(first, conditions=[*first.conditions, {"n": 9, "sd": 2.0}, {"n": 4}])
+    extended = larger.run(3, out=tmp_path)
+    assert capsys.readouterr().out == "9 4 9 4 4 25 9 4 "
+    at_once = larger.run(3)
+    pd.testing.assert_frame_equal(outcomes(extended), outcomes(at_once), check_exact=True)
+    pd.testing.assert_frame_equal(extended.warnings, at_once.warnings)
+
+
+def test_a_level_put_between_others_gets_the_next_number_and_says_so(tmp_path, capsys):
+    replace(STUDY, generate=counted).run(2, out=tmp_path)
+    capsys.readouterr()
+    larger = replace(STUDY, generate=counted, conditions=cross(n=[4, 9, 25]))
+    with pytest.warns(UserWarning, match="new ones last"):
+        extended = larger.run(2, out=tmp_path)
+    assert capsys.readouterr().out == "9 9 "
+    at_once = replace(STUDY, conditions=cross(n=[4, 25, 9])).run(2)
+    pd.testing.assert_frame_equal(outcomes(extended), outcomes(at_once), check_exact=True)
+
+
+def test_a_journal_with_one_fingerprint_of_all_conditions_resumes_and_grows(tmp_path):
+    before = STUDY.run(2, out=tmp_path)
+    journal = sqlite3.connect(tmp_path / "replications.sqlite")
+    journal.executescript(
+        "DROP TABLE warnings; UPDATE settings SET name = 'conditions', "
+        f"fingerprint = '{fingerprint(STUDY.conditions)}' WHERE name = 'each condition'"
+    )
+    journal.close()
+    with pytest.raises(lv.ModelError, match="changed: conditions"):
+        replace(STUDY, conditions=cross(n=[4, 9, 25])).run(2, out=tmp_path)
+    larger = replace(STUDY, conditions=cross(n=[4, 25, 9]))
+    extended = larger.run(3, out=tmp_path)
+    pd.testing.assert_frame_equal(outcomes(extended), outcomes(larger.run(3)), check_exact=True)
+    kept = extended.table.query("condition < 3 and replication < 3")
+    assert kept["seconds"].tolist() == before.table["seconds"].tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_warning_is_recorded_with_its_replication(tmp_path):
+    def logs(x):
+        return {"first": x[0], "warnings": np.log(x[0]) + np.log(x[0])}
+
+    def loud(rng):
+        warnings.warn("Drawn.", stacklevel=1)
+        return rng.normal(size=1)
+
+    study = Study(loud, {"logs": logs})
+    study.run(10, out=tmp_path)
+    results = study.run(10, out=tmp_path)
+    warned = results.warnings.query("method == 'logs'")
+    assert warned["replication"].tolist() == results.table.query("first < 0").replication.tolist()
+    assert set(zip(warned["category"], warned["times"], strict=True)) == {("RuntimeWarning", 2)}
+    assert results.warnings.query("method.isna()")["message"].tolist() == ["Drawn."] * 10
+    assert set(results.table["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("raised", "status"),
+    [
+        ([lv.FitWarning("Inadmissible."), lv.FitWarning("It did not converge.")], "unconverged"),
+        ([ConvergenceWarning("Do not rely on these draws yet.")], "unconverged"),
+        ([FitNote("3 rows were left out.")], "ok"),
+    ],
+)
+def test_the_gravest_warning_gives_the_status(raised, status):
+    def method(x):
+        for warning in raised:
+            warnings.warn(warning, stacklevel=1)
+        return {}
+
+    results = Study(draw, {"m": method}, cross(n=[1])).run(1)
+    assert results.table["status"].tolist() == [status]
+    assert results.warnings["message"].tolist() == list(map(str, raised))
 
 
 def test_the_table_does_not_depend_on_the_number_of_workers():
