@@ -10,6 +10,22 @@ from typing import Any
 
 import joblib
 
+from lvmodels import Model
+
+# Saved fingerprints name these functions by these modules, wherever they are defined now.
+_SAVED_MODULES = {
+    "compare": "lvmodels.analysis.compare",
+    "from_item_parameters": "lvmodels.analysis.published",
+    "grm": "lvmodels.model",
+    "invariance": "lvmodels.analysis.compare",
+    "load": "lvmodels.saving.loading",
+    "marker_delta_scores": "forest.scale.linking",
+    "pool_regression": "lvmodels.bayes.pooling",
+    "read": "lvmodels.reading.reader",
+    "rubin": "lvmodels.bayes.pooling",
+    "twopl": "lvmodels.model",
+}
+
 
 def fingerprint(setting: Any) -> str:
     """Functions count with their code, the values they read and their own module's helpers."""
@@ -21,7 +37,7 @@ def _describe(value: Any, callers: tuple[FunctionType, ...]) -> Any:
     match value:
         case FunctionType():
             if value in callers or (callers and value.__module__ != callers[-1].__module__):
-                return value.__module__, value.__qualname__
+                return _saved_module(value), value.__qualname__
             used = {
                 n: value.__globals__[n] for n in _names(value.__code__) if n in value.__globals__
             }
@@ -43,12 +59,19 @@ def _describe(value: Any, callers: tuple[FunctionType, ...]) -> Any:
         case set() | frozenset():
             return sorted(repr(describe(part)) for part in value)
         case _ if is_dataclass(value):
-            return describe(
-                [type(value), *(getattr(value, f.name) for f in fields(value) if f.init)]
-            )
+            names = [field.name for field in fields(value) if field.init]
+            if isinstance(value, Model) and value.family is None:
+                names.remove("family")  # as in journals from before that option
+            return describe([type(value), *(getattr(value, name) for name in names)])
     with suppress(PicklingError, TypeError):  # an open file or a lock is no setting
         return joblib.hash(value)
     return type(value).__name__
+
+
+def _saved_module(function: FunctionType) -> str:
+    module = function.__module__
+    is_ours = str(module).startswith(("lvmodels.", "forest."))
+    return _SAVED_MODULES.get(function.__qualname__, module) if is_ours else module
 
 
 def _names(code: CodeType) -> list[str]:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import lvmodels as lv
 from lvmodels.errors import ConvergenceWarning, FitNote
 from simulations import Study, cross
-from simulations.runner.fingerprint import fingerprint
+from simulations.runner.fingerprint import _describe, fingerprint
 
 
 def draw(rng, n, sd=1.0):
@@ -147,6 +147,12 @@ def test_a_journal_with_one_fingerprint_of_all_conditions_resumes_and_grows(tmp_
     pd.testing.assert_frame_equal(outcomes(extended), outcomes(larger.run(3)), check_exact=True)
     kept = extended.table.query("condition < 3 and replication < 3")
     assert kept["seconds"].tolist() == before.table["seconds"].tolist()
+
+
+def test_models_and_our_functions_are_described_as_in_saved_journals():
+    options = ["f =~ a + b + c", False, "probit", False, None, None, None, (), False]
+    assert _describe(lv.Model(options[0]), ()) == ["Model", *_describe(options, ())]
+    assert _describe(lv.twopl, (draw,)) == ("lvmodels.model", "twopl")
 
 
 @pytest.mark.filterwarnings("ignore")
