@@ -90,7 +90,9 @@ def moderate(
         )
     items = bias.item_table(names, contrasts, effects, sensitivity, directions)
     gaps = _gaps(problem, calibration, estimates, contrasts, by_column)
-    table = bias.effect_table(contrasts, effects * calibration.scales, directions, is_forced)
+    table = bias.effect_table(
+        contrasts, effects * calibration.scales.astype(effects.dtype), directions, is_forced
+    )
     loglik = float(sample.weights @ people.loglik)
     tables = bias.Bias(items, gaps, bias.interaction_table(names, basis, draws, sensitivity))
     return Moderation(calibration, table, tables, loglik, estimates.converged)

@@ -216,8 +216,8 @@ def effect_table(
     row, d = np.nonzero((np.abs(mean) > draws.std(axis=0)) | forced)
     lower, upper = np.quantile(draws[:, row, d], _TAILS, axis=0).astype(float)
     table = contrasts.table.iloc[row].reset_index(drop=True)
-    table["subject"] = [directions.each[at].subject for at in d]
-    table["parameter"] = [directions.each[at].parameter for at in d]
+    table["subject"] = [directions.each[at].subject for at in d.tolist()]
+    table["parameter"] = [directions.each[at].parameter for at in d.tolist()]
     table = table.assign(effect=mean[row, d], lower=lower, upper=upper)
     return table[(lower > 0) | (upper < 0) | forced[row, d]].reset_index(drop=True)
 

@@ -55,7 +55,7 @@ class ModeratedCalibration:
     @cached_property
     def scales(self) -> Floats:
         """By direction: what states a factor's mean in the whole sample's SDs."""
-        k, scales = self.mimicry.shape[1], np.ones(len(self.directions.each), np.float32)
+        k, scales = self.mimicry.shape[1], np.ones(len(self.directions.each))
         sds = np.average(np.sqrt(self.covs.diagonal(axis1=1, axis2=2)), 0, self.single.sizes)
         scales[:k] = (sds / self.unit)[:k]
         return scales
@@ -101,10 +101,9 @@ class ModeratedCalibration:
         people = self.evaluate(values, group, self.offsets(data), prior)
         variances, k = people.variances, self.mimicry.shape[1]
         # An item that moves like the trait misleads a score as far as that follows the answers.
-        doubts = np.hstack((self.draws - self.coefficients) @ self.mimicry)
-        doubts = self.basis.combined(self.basis.columns(data), doubts).reshape(
-            -1, len(self.draws), k
-        )
+        doubts = np.hstack(list((self.draws - self.coefficients) @ self.mimicry))
+        doubts = self.basis.combined(self.basis.columns(data), doubts)
+        doubts = doubts.reshape(len(data), len(self.draws), k)
         following = (1 - variances / people.prior_variances)[:, :k]
         variances[:, :k] += (doubts**2).mean(axis=1) * following**2 * people.prior_variances[:, :k]
         scores = self.single.population.mean + (people.means - self.origin) * self.stretch

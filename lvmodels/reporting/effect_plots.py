@@ -85,12 +85,12 @@ def _draw_levels(ax: Axes, labels: list[Any], mean: Floats, band: Floats, colour
         ax.set_xlim(-0.6, n - 0.4)
         return
     ax.set_xticks([])
-    for word, ends, corner in (
-        ("highest", order[:-4:-1], {"x": 0.02, "y": 0.98, "va": "top"}),
-        ("lowest", order[:3], {"x": 0.98, "y": 0.02, "ha": "right", "va": "bottom"}),
+    for word, ends, x, ha, va in (
+        ("highest", order[:-4:-1], 0.02, "left", "top"),
+        ("lowest", order[:3], 0.98, "right", "bottom"),
     ):
         names = ", ".join(_short(labels[place]) for place in ends)
-        ax.text(s=f"{word}: {names}", transform=ax.transAxes, fontsize=7, **corner)
+        ax.text(x, 1 - x, f"{word}: {names}", transform=ax.transAxes, fontsize=7, ha=ha, va=va)
 
 
 def _set_labels(ax: Axes, places: Any, labels: list[Any]) -> None:

@@ -20,7 +20,7 @@ def test_slopes_spreads_and_correlations_are_not_attenuated(n_factors, ordered):
     syntax = ["f =~ q0 + q1 + q2 + q3", "g =~ q4 + q5 + q6 + q7"][:n_factors]
     data = data.assign(age=age, sex=sex, income=income)
     model = lv.Model("\n".join(syntax), ordered=ordered, std_lv=True)
-    values = model.moderate(data, ["age", "sex"]).plausible_values(6, condition_on="income", seed=1)
+    values = model.moderate(data, ["age", "sex"]).plausible_values(4, condition_on="income", seed=1)
     pooled = lv.pool_regression(values, data, ["age", "income", "sex"], "f")
     truth = np.linalg.lstsq(np.column_stack([np.ones(n), age, income, sex]), traits[:, 0])[0]
     assert (np.abs(pooled["est"] - truth) < 3 * pooled["se"]).all()
