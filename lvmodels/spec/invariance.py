@@ -73,6 +73,9 @@ class Invariance:
 
     def ties(self, key: Key, kind: str) -> bool:
         """Whether the parameter, of class `kind`, has one value in all groups."""
-        freed = key in self.partial or key[0] in self.partial_items or key[2] in self.partial_items
         is_named_extra = key[1] == "|" and key[2] in self.equal
-        return (kind in self.equal or is_named_extra) and not freed
+        return (kind in self.equal or is_named_extra) and not self.frees(key)
+
+    def frees(self, key: Key) -> bool:
+        """Whether the parameter, or its item, is an exception."""
+        return key in self.partial or key[0] in self.partial_items or key[2] in self.partial_items

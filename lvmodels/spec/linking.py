@@ -16,11 +16,14 @@ def unlinked_groups(layout: Layout, codebook: Codebook) -> list[int]:
     """
     loadings: dict[tuple[str, str, int], Hashable] = {}
     locations: dict[tuple[str, int], list[Hashable]] = defaultdict(list)
+    # Equal thresholds give no common origin where the item's intercept differs.
+    intercepts = {(row.lhs, row.group): row.tie for row in layout.table if row.op == "~1"}
     for row in layout.table:
         if row.op == "=~" and row.value != 0 and row.rhs not in codebook.unasked[row.group]:
             loadings[row.lhs, row.rhs, row.group] = row.tie
         elif layout.is_location(row):
-            locations[row.lhs, row.group].append((row.rhs, row.tie))
+            intercept = intercepts.get((row.lhs, row.group))
+            locations[row.lhs, row.group].append((row.rhs, row.tie, intercept))
     apart: set[int] = set()
     for factor in layout.factors[: layout.n_first_order]:
         chains = DisjointSet(range(layout.n_groups))
