@@ -81,8 +81,8 @@ class CovariateSpace:
         for c, covariate in enumerate(ranked.covariates):
             tally = Tally.of(ranked, c)
             has_many = covariate.kind == "nominal" and len(tally.values) > _MOST_LISTED
-            order = np.argsort(-tally.counts, kind="stable") if has_many else []
-            by_frequency.append(tally.values[order].astype(int).tolist())
+            order = np.argsort(-tally.counts, kind="stable")
+            by_frequency.append(tally.values[order].astype(int).tolist() if has_many else [])
             if covariate.kind == "nominal":
                 typical.append(float(tally.values[tally.counts.argmax()]))
                 had_missing.append(len(covariate.labels) in tally.values)

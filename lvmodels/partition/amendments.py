@@ -66,7 +66,7 @@ def best_amendment(fit: Fit) -> Amendment | None:
 def _residuals(fit: Fit) -> Floats:
     n_items = fit.residuals.shape[1]
     by_group = np.ma.masked_invalid(fit.residuals.to_numpy().reshape(-1, n_items, n_items))
-    return np.ma.average(by_group, 0, fit.group_sizes[fit.group_sizes > 0]).filled(np.nan)
+    return np.ma.filled(np.ma.average(by_group, 0, fit.group_sizes[fit.group_sizes > 0]), np.nan)
 
 
 class _Correlations:
