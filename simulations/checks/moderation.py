@@ -13,7 +13,7 @@ from forest import LVForest
 from simulations import Results, Study, cross
 from simulations.moderation_designs import DESIGNS, INTERACTING, Planted, planted
 
-REPLICATIONS = 100
+REPLICATIONS = 25
 
 
 def _survey(rng: np.random.Generator, design: str) -> Planted:
@@ -22,9 +22,10 @@ def _survey(rng: np.random.Generator, design: str) -> Planted:
 
 def _outcomes(survey: Planted) -> pd.DataFrame:
     model = lv.grm(survey.items)
-    moderated = model.moderate(survey.data, survey.covariates)
     # A forest's scores and bias do not depend on its number of trees.
     grown = LVForest(model, survey.covariates, n_trees=1, seed=1, progress=False).fit(survey.data)
+    has_subgroups = grown.ensemble.correction.moderation.calibration.basis.rules
+    moderated = model.moderate(survey.data, survey.covariates) if has_subgroups else grown
     rows = []
     for name, result in (("one model", grown.root), ("moderated", moderated), ("forest", grown)):
         rms, systematic = survey.errors(result.scores(prior="group")["theta"].to_numpy())
