@@ -24,6 +24,7 @@ from lvmodels.data.predictors import Predictors
 from lvmodels.data.responses import Responses
 from lvmodels.data.stray_codes import possible_ranges, refuse_new_codes, refuse_stray_codes
 from lvmodels.data.tally import Tally
+from lvmodels.data.text.unread import written_numbers
 from lvmodels.errors import DataError, suggestion
 from lvmodels.families import GRADED
 
@@ -220,7 +221,7 @@ def _group_codes(groups: pd.Series, labels: Sequence[Any]) -> Ints:
 
 
 def _weights(series: pd.Series) -> Floats:
-    weights = pd.to_numeric(series, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    weights = written_numbers(series).to_numpy(dtype=float, na_value=np.nan)
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         raise DataError(
             f"The weight {series.name!r} is {plain(series[bad].iloc[0])!r} in row "

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lvmodels.arrays import Floats
-from lvmodels.data.text.unread import refuse_unread_text
+from lvmodels.data.text.unread import refuse_unread_text, written_numbers
 from lvmodels.errors import DataError, suggestion
 
 _MOST_LISTED = 12
@@ -63,7 +63,7 @@ def item_numbers(series: pd.Series) -> Floats:
     if series.dtype.kind not in "iufb":
         codes = series.attrs.get("codes", {}).get(item, {})
         answers = series.astype(object).map(lambda answer: codes.get(answer, answer))
-        numbers = pd.to_numeric(answers, errors="coerce")
+        numbers = written_numbers(answers)
         if (words := numbers.isna() & series.notna()).any():
             refuse_unread_text(series)
             raise DataError(

@@ -11,7 +11,7 @@ import pandas as pd
 from lvmodels import limits
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.columns import column, levels, plain
-from lvmodels.data.text.unread import refuse_unread_text
+from lvmodels.data.text.unread import refuse_unread_text, written_numbers
 from lvmodels.errors import DataError
 
 _MOST_ORDINAL_VALUES = 10
@@ -64,8 +64,8 @@ class Covariate:
             dates = pd.to_datetime(series, errors="coerce", utc=True, format="ISO8601")
             converted = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
         else:
-            converted = pd.to_numeric(
-                series.astype(object) if series.dtype == "category" else series, errors="coerce"
+            converted = written_numbers(
+                series.astype(object) if series.dtype == "category" else series
             )
         numbers = converted.to_numpy(dtype=float, na_value=np.nan)
         expected = "date" if self.kind == "date" else "finite number"

@@ -96,7 +96,7 @@ def _order(
     new = list(range(len(each)))
     if "each condition" not in saved:  # version 0.1 kept one fingerprint of the whole list
         starts = (fingerprint(conditions[: last + 1]) for last in reversed(new))
-        return new if saved.get("conditions") in starts else None
+        return new if saved.get("conditions", "") in starts else None
     kept = []
     for digest in saved["each condition"].split():
         position = next((at for at in new if each[at] == digest), None)

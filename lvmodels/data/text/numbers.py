@@ -60,6 +60,22 @@ def evident_mark(columns: Iterable[pd.Series], usual: str | None = None) -> str 
     return None if hinted == {","} else usual
 
 
+def may_list_choices(text: pd.Series) -> bool:
+    """Whether every value such as 1,2 could as well be two ticked or ranked boxes."""
+    present = text.dropna()
+    if not present.str.fullmatch(TWO_CODES).all():
+        return False
+    pairs = {tuple(map(int, cell.split(","))) for cell in present if "," in cell}
+    if all(second == 5 for _, second in pairs) or any(first == second for first, second in pairs):
+        return False  # halves, or a box that would be ticked twice
+    return all(a < b for a, b in pairs) or any((b, a) in pairs for a, b in pairs)
+
+
+def has_doubtful_mark(text: pd.Series) -> bool:
+    """Whether these are numbers such as 1.234, which differ by the decimal mark."""
+    return bool(text.str.contains("[.,]").any()) and len(fitting_marks(text)) > 1
+
+
 def numbers_in(text: pd.Series, mark: str) -> pd.Series:
     """Each value as a float, or NaN where it is not a number."""
     digits = text.where(text.str.fullmatch(PATTERNS[mark]))

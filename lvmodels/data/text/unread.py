@@ -4,9 +4,18 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from lvmodels.data.text.dates import DATE, why_not_dates
-from lvmodels.data.text.numbers import NUMBER, why_not_numbers
+from lvmodels.data.text.numbers import NUMBER, has_doubtful_mark, why_not_numbers
 from lvmodels.data.text.words import fold, outside_order, tidy_text, without_placeholders
 from lvmodels.errors import DataError
+
+
+def written_numbers(column: pd.Series) -> pd.Series:
+    """The column as numbers, NaN where it has none. Text such as 1.234 alone is asked about."""
+    if infer_dtype(column) == "string":
+        text = tidy_text(column.drop_duplicates().astype("str"))
+        if has_doubtful_mark(text):
+            raise DataError(f"Column {column.name!r} holds text, and {why_not_numbers(text)}")
+    return pd.to_numeric(column, errors="coerce")
 
 
 def refuse_unread_text(column: pd.Series) -> None:

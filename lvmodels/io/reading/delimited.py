@@ -14,6 +14,7 @@ from charset_normalizer import from_bytes
 from lvmodels.data.text.numbers import evident_mark
 from lvmodels.errors import DataError
 from lvmodels.io.reading.grid import columns_of
+from lvmodels.io.reading.row_names import has_row_names
 from lvmodels.io.reading.rows import SAMPLE_ROWS, Numbered
 from lvmodels.io.reading.table import Table, undecodable, with_row_names
 
@@ -25,8 +26,6 @@ SAMPLE_CHARACTERS = 120_000  # below the longest cell that `csv` accepts
 QUOTED = re.compile(r'"(?:\\"|[^"])*"?')
 NO_DECIMAL_COMMA = re.compile(r"[\t;|]|(?<!\d),|,(?!\d)")
 ONLY_NUMBERS = re.compile(r"[-.\d]* [-.\d ]+")
-# R quotes a row's number, and no other number.
-QUOTED_ROW_NUMBER = re.compile(r'"\d+"(?!.*"\d+")')
 
 
 def read_delimited(
@@ -43,11 +42,11 @@ def read_delimited(
         delimiter = _delimiter(text[:SAMPLE_CHARACTERS])
     rows = _rows(text, delimiter)
     opening = list(islice(rows, SAMPLE_ROWS))
-    has_row_names = not names and _has_row_names(opening, text[:SAMPLE_CHARACTERS], delimiter)
-    if has_row_names:
+    is_from_r = not names and has_row_names(opening, text[:SAMPLE_CHARACTERS], delimiter, header)
+    if is_from_r:
         opening[0][1].insert(0, "")
     columns = columns_of(chain(opening, rows), header, names)
-    if has_row_names and columns[0].name == "column 1":
+    if is_from_r and columns[0].name == "column 1":
         columns = with_row_names(columns[1:], columns[0])
     usual = "." if delimiter in ", " else None
     return Table(columns, decimal or evident_mark((c.values for c in columns), usual), encoding)
@@ -112,29 +111,3 @@ def _rows(text: str, delimiter: str) -> Iterator[Numbered]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(f"Line {line} has an unclosed or stray quote ({error}).") from None
-
-
-def _has_row_names(opening: list[Numbered], sample: str, delimiter: str) -> bool:
-    """Whether each row starts with a name of its own that the header leaves out, as in R."""
-    rows = [cells for _, cells in opening if cells]
-    if len(rows) < 2 or not opening[0][1] or not all(rows[0]):
-        return False
-    header, *body = rows
-    firsts = [cells[0] for cells in body]
-    if any(len(cells) != len(header) + 1 for cells in body) or len(set(firsts)) < len(firsts):
-        return False
-    second_line = "".join(sample.splitlines()[1:2])
-    is_quoted, is_spaced = sample[0] == second_line[:1] == '"', delimiter in "\t "
-    ends_empty = not any(cells[-1].strip() for cells in body)
-    if QUOTED_ROW_NUMBER.match(second_line) or (not ends_empty and (is_quoted or is_spaced)):
-        return True
-    # Otherwise the header may lack its last name, or each row may end in a spare delimiter.
-    if ends_empty:
-        counts = firsts == [str(number) for number in range(1, len(firsts) + 1)]
-        is_id = "id" in header[0].lower() and len({cells[1] for cells in body}) < len(body)
-        if is_id or not (is_spaced and (is_quoted or counts)):
-            return False
-    raise DataError(
-        f"Line 2 has one cell more than the header, so {firsts[0]!r} may be a row name or belong "
-        f"to {header[0]!r}. Give header=1 and names=[...], starting with a name for that cell."
-    )

@@ -1,31 +1,29 @@
 """Choosing the reader for a file."""
 
 from collections.abc import Callable, Sequence
+from inspect import signature
 from pathlib import Path
-from typing import NamedTuple
 
 from lvmodels.errors import DataError
 from lvmodels.io.reading.delimited import read_delimited
 from lvmodels.io.reading.r_files import read_r
 from lvmodels.io.reading.table import Table, refuse_duplicates
-from lvmodels.io.reading.typed_files import STATISTICAL_READERS, read_parquet, read_statistical
+from lvmodels.io.reading.typed_files import (
+    STATISTICAL_READERS,
+    read_parquet,
+    read_portable,
+    read_statistical,
+)
 from lvmodels.io.reading.workbook import read_workbook
 
-
-class Reader(NamedTuple):
-    read: Callable[..., Table]
-    options: set[str]
-
-
-_TEXT = Reader(read_delimited, {"decimal", "header", "names", "encoding"})
-_WORKBOOK = Reader(read_workbook, {"decimal", "header", "names", "sheet"})
-READERS = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], _TEXT),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _WORKBOOK),
-    **dict.fromkeys(STATISTICAL_READERS, Reader(read_statistical, {"decimal", "encoding"})),
-    ".por": Reader(read_statistical, {"decimal"}),
-    **dict.fromkeys([".rds", ".rdata", ".rda"], Reader(read_r, {"decimal", "encoding", "sheet"})),
-    **dict.fromkeys([".parquet", ".pq"], Reader(read_parquet, {"decimal"})),
+# A format takes the options that its reader has parameters for.
+READERS: dict[str, Callable[..., Table]] = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], read_delimited),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
+    **dict.fromkeys(STATISTICAL_READERS, read_statistical),
+    ".por": read_portable,
+    **dict.fromkeys([".rds", ".rdata", ".rda"], read_r),
+    **dict.fromkeys([".parquet", ".pq"], read_parquet),
 }
 
 
@@ -54,9 +52,9 @@ def load_table(
     given = {option: value for option, value in options.items() if value is not None}
     try:
         reader = _reader_for(path)
-        if foreign := given.keys() - reader.options:
+        if foreign := given.keys() - signature(reader).parameters.keys():
             raise DataError(f"The option {min(foreign)} does not apply to {path.suffix} files.")
-        table = reader.read(path, **given)
+        table = reader(path, **given)
         refuse_duplicates(table.names, "the file")
         if not table.columns or not len(table.columns[0].rows):
             raise DataError("It has no rows.")
@@ -67,7 +65,7 @@ def load_table(
     return table
 
 
-def _reader_for(path: Path) -> Reader:
+def _reader_for(path: Path) -> Callable[..., Table]:
     with path.open("rb") as file:
         if not file.read(1):
             raise DataError("It is empty.")

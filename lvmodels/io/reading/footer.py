@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from lvmodels.io.reading.rows import DIGITS, Row, filled_at, is_figure, resemble
 from lvmodels.io.reading.table import Column
 
 FOOTER_ROWS, UNMARKED_ROWS = 15, 4
-COLUMNS_CHECKED = 8
+N_CHECKED = 8  # columns
 FEWEST_PEOPLE = 5  # among fewer, a person's answers are often the others' mean or sum
 # Other labels, in any language, are known by the arithmetic of their rows.
 STATISTIC = re.compile(
@@ -45,10 +45,10 @@ def summary_rows(tail: list[Row], sample: list[Row], columns: list[Column]) -> l
         if _is_person(row, _above(row, sample)):
             break
         suspects.insert(0, row)
-    numbers = _Numbers(columns)
+    numbers_at = cache(lambda position: _numbers(columns[position]))
     for place, first in enumerate(suspects):
         footer, people = suspects[place:], _above(first, sample)
-        check = partial(numbers.check, n_people=n_rows - len(footer))
+        check = partial(_check, numbers_at, n_people=n_rows - len(footer))
         if not _starts_footer(footer, people, check):
             continue
         is_labelled = len(footer) > 1 or (
@@ -143,41 +143,33 @@ def _has_new_numbers(row: Row, people: list[Row]) -> bool:
     return next(new, None) is not None and next(new, None) is not None
 
 
-class _Numbers:
-    """The numbers of the columns, each parsed when it is first needed."""
+def _check(
+    numbers_at: Callable[[int], np.ndarray], row: Row, n_people: int, n_columns: int = N_CHECKED
+) -> Check:
+    cells = [(at, cell) for at, cell in enumerate(row.cells) if typed_number(cell) is not None]
+    if not cells:
+        return Check(False, False, False)
+    compared = [_compared(cell, numbers_at(at)[:n_people]) for at, cell in cells[:n_columns]]
+    matching, new, impossible = (np.array(part) for part in zip(*compared, strict=True))
+    # A person's answers may well be the medians or extremes, so those need their label.
+    if not POSITION.match(_label(row)):
+        matching = matching[:, :N_MOMENTS]
+    best = matching[:, matching.sum(axis=0).argmax()]
+    fewest = 1 if _is_named(row) else 2
+    matches = bool(best.mean() >= 2 / 3 and best.sum() >= fewest)
+    is_impossible = bool(impossible.mean() > 0.5 and impossible.sum() >= fewest)
+    is_telling = (n_people >= FEWEST_PEOPLE or is_impossible) and (best & new).sum() > 1
+    return Check(matches, bool(matches and is_telling), is_impossible)
 
-    def __init__(self, columns: list[Column]) -> None:
-        self._columns = columns
-        self._parsed: dict[int, np.ndarray] = {}
 
-    def check(self, row: Row, n_people: int, n_columns: int = COLUMNS_CHECKED) -> Check:
-        cells = [(at, cell) for at, cell in enumerate(row.cells) if typed_number(cell) is not None]
-        if not cells:
-            return Check(False, False, False)
-        compared = [_compared(cell, self._of(at, n_people)) for at, cell in cells[:n_columns]]
-        matching, new, impossible = (np.array(part) for part in zip(*compared, strict=True))
-        # A person's answers may well be the medians or extremes, so those need their label.
-        if not POSITION.match(_label(row)):
-            matching = matching[:, :N_MOMENTS]
-        best = matching[:, matching.sum(axis=0).argmax()]
-        fewest = 1 if _is_named(row) else 2
-        matches = bool(best.mean() >= 2 / 3 and best.sum() >= fewest)
-        is_impossible = bool(impossible.mean() > 0.5 and impossible.sum() >= fewest)
-        is_telling = (n_people >= FEWEST_PEOPLE or is_impossible) and (best & new).sum() > 1
-        return Check(matches, bool(matches and is_telling), is_impossible)
-
-    def _of(self, position: int, n_people: int) -> np.ndarray:
-        column = self._columns[position]
-        if position not in self._parsed:
-            text = column.values.str.strip().str.replace(",", ".")
-            self._parsed[position] = numbers_in(text, ".").to_numpy()
-        numbers = self._parsed[position][column.rows[:n_people]]
-        return numbers[np.isfinite(numbers)]
+def _numbers(column: Column) -> np.ndarray:
+    return numbers_in(column.values.str.strip().str.replace(",", "."), ".").to_numpy()[column.rows]
 
 
 def _compared(cell: str, above: np.ndarray) -> tuple[np.ndarray, bool, bool]:
     """Which statistics the cell equals, whether it is new to its column, and out of its reach."""
     value = typed_number(cell.replace(",", ".")) or typed_number(cell) or 0.0
+    above = above[np.isfinite(above)]
     if len(above) < 2:
         return np.zeros(N_STATISTICS, bool), True, len(above) == 0
     low, high, sd = above.min(), above.max(), above.std(ddof=1)

@@ -16,10 +16,7 @@ QUALTRICS_IMPORT_ID = '{"ImportId"'
 SURVEYMONKEY_CAPTIONS = {"Response", "Open-Ended Response"}
 FEWEST_CLOSED_ANSWERS = 6
 
-
-class Header(NamedTuple):
-    names: Row
-    start: int  # the position in the sample at which the people start
+type Header = tuple[Row, int]  # the names, and the position in the sample where the people start
 
 
 class Captions(NamedTuple):
@@ -36,7 +33,7 @@ class Captions(NamedTuple):
 def given_header(sample: list[Row], lines: Sequence[int]) -> Header:
     for row in sample:
         if row.line == lines[0]:
-            return Header(row, sum(other.line <= max(lines) for other in sample))
+            return row, sum(other.line <= max(lines) for other in sample)
     raise DataError(f"header names line {lines[0]}, but no row starts there.")
 
 
@@ -49,7 +46,7 @@ def absent_header(sample: list[Row], names: list[str]) -> Header:
             f"Line {first.line} seems to hold column names already. To replace them, give "
             f"header={first.line} as well; otherwise leave names= out."
         )
-    return Header(Row(first.line, names), 0)
+    return Row(first.line, names), 0
 
 
 def found_header(sample: list[Row]) -> Header:
@@ -61,10 +58,10 @@ def found_header(sample: list[Row]) -> Header:
         names = _joined(sample[at - 1], names)
     for count, row in enumerate(sample[start : start + 2], start=1):
         if row.filled[0].startswith(QUALTRICS_IMPORT_ID):
-            return Header(names, start + count)
+            return names, start + count
     while start + 1 < len(sample) and _is_header(sample[start], names, sample[start + 1 :]):
         names, start = _joined(names, sample[start]), start + 1
-    return Header(names, start)
+    return names, start
 
 
 def _under_titles(sample: list[Row]) -> int:

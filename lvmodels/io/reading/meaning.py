@@ -11,6 +11,7 @@ import pandas as pd
 from lvmodels.data.text.dates import parse_dates, plain_dates, why_not_dates
 from lvmodels.data.text.numbers import (
     NUMBER,
+    may_list_choices,
     numbers_in,
     parse_numbers,
     plain_numbers,
@@ -92,6 +93,8 @@ def _parsed(text: pd.Series, rules: Rules) -> pd.Series:
     if answers.str.lower().dropna().isin(TRUTH).all():
         return answers.str.lower().map(TRUTH).astype("float64")
     if rules.type != "numeric" and answers.str.fullmatch(TOO_LONG_FOR_FLOAT).any():
+        return answers
+    if rules.decimal is None and rules.type in (None, "nominal") and may_list_choices(answers):
         return answers
     numbers = parse_numbers(answers, rules.decimal)
     if numbers is not None:

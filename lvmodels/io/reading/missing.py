@@ -5,12 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from lvmodels.data.text.numbers import NUMBER, numbers_in, typed_number
-from lvmodels.data.text.words import (
-    EXPORTED_MARKERS,
-    as_text,
-    fold,
-    is_text,
-)
+from lvmodels.data.text.words import EXPORTED_MARKERS, as_text, fold, is_text
 from lvmodels.io.reading.table import Column
 
 SPREADSHEET_BLANKS = ("#N/A", "#NULL!", "#NV")

@@ -69,7 +69,7 @@ def read(
         Numbers are int64 or float64, ordinal variables ordered categoricals, nominal ones text
         or unordered categoricals, and dates datetime64. ``attrs["codes"][column]`` maps the
         categories of a numerically coded column to their codes, and ``attrs["encoding"]`` names
-        the encoding of a text file, or the one that was given.
+        the encoding of a text file, or the one that was given for a file without value labels.
 
     Raises
     ------
@@ -133,7 +133,8 @@ def typed_frame(
             codes[column.name] = meaning.codes
     frame = pd.DataFrame(cells, copy=False)
     frame.attrs["codes"] = codes
-    if table.encoding:
+    # pd.concat drops attrs that differ at all, and labels are of no use without their codes.
+    if table.encoding and not any(column.labels for column in table.columns):
         frame.attrs["encoding"] = table.encoding
     if order_in and not order_by_column:
         frame.attrs["order"] = [as_text(word) for word in next(iter(order_in.values()))]

@@ -61,6 +61,10 @@ def read_statistical(path: Path, decimal: str = ".", encoding: str | None = None
     return Table(columns, decimal, encoding)
 
 
+def read_portable(path: Path, decimal: str = ".") -> Table:
+    return read_statistical(path, decimal)  # the library takes no encoding for it
+
+
 def read_parquet(path: Path, decimal: str = ".") -> Table:
     try:
         conversion = {"integer_object_nulls": True, "date_as_object": False}

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -71,6 +72,6 @@ def _cell_text(cell: object, decimal: str | None) -> str:
         cell = cell.total_seconds()
     if isinstance(cell, float):
         text = as_text(cell).replace(".", decimal or ",")
-        # Where text cells leave the mark in doubt, a true 1,234 must not look like thousands.
-        return text + "0" if decimal is None and text[-4:-3] == "," else text
+        # Where text leaves the mark in doubt, a true number must not look like 1,234 or 1,2.
+        return text + "000" if decimal is None and re.search(r",\d{1,3}$", text) else text
     return cell.value if isinstance(cell, CellError) else str(cell)

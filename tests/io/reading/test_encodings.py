@@ -44,6 +44,13 @@ def test_a_statistical_file_in_another_encoding_is_not_called_damaged(tmp_path, 
     assert lv.read(path, encoding="latin-1")["TOWN"].tolist() == ["Köln"]
 
 
+def test_labelled_files_read_in_different_encodings_keep_their_codes_when_joined(tmp_path):
+    path, labels = tmp_path / "wave.sav", {"x": {1: "low", 4: "high"}}
+    pyreadstat.write_sav(pd.DataFrame({"x": [1, 4]}), path, variable_value_labels=labels)
+    waves = [lv.read(path, encoding=encoding) for encoding in (None, "latin1", "cp1251")]
+    assert pd.concat(waves).attrs["codes"] == {"x": {"low": 1, "high": 4}}
+
+
 def test_the_command_line_takes_names_and_says_which_encoding_it_used(tmp_path, capsys):
     data = lv.datasets.bfi()[["A2", "A3", "A4"]].dropna().head(100).assign(town="Омск")
     data.to_csv(tmp_path / "bare.dat", sep=" ", header=False, index=False, encoding="cp1251")

@@ -48,6 +48,45 @@ def test_a_first_cell_that_may_be_a_row_name_is_asked_about(saved, text):
     assert read(saved(text), header=1, names=["row", "q1", "q2"])["q1"].tolist() == [5, 5]
 
 
+def ending_empty(header, firsts, sep, quote=""):
+    rows = [[f"{quote}{first}{quote}", "53"[at % 2], "2", ""] for at, first in enumerate(firsts)]
+    return "\n".join(map(sep.join, [[f"{quote}{name}{quote}" for name in header], *rows]))
+
+
+PEOPLE = ["Ann", "Bob", "Cy", "Di"]
+
+
+@pytest.mark.parametrize("sep", "\t,;")
+@pytest.mark.parametrize(
+    ("firsts", "quote"), [(range(1, 5), ""), (range(2, 30, 3), ""), (PEOPLE, ""), (PEOPLE, '"')]
+)
+def test_row_names_before_an_empty_last_column_are_asked_about(saved, sep, firsts, quote):
+    path = saved(ending_empty(["q1", "q2", "note"], firsts, sep, quote))
+    with pytest.raises(DataError, match=r"Line 2 .* row name .*names=.*header=1 alone"):
+        read(path)
+    assert set(read(path, header=1, names=["row", "q1", "q2", "note"])["q1"]) == {3, 5}
+    assert read(path, header=1)["q1"].tolist() == list(firsts)
+
+
+def test_row_numbers_before_the_tables_own_identifier_are_asked_about(saved):
+    with pytest.raises(DataError, match="may be a row name"):
+        read(saved("id,q1,note\n" + "".join(f"{n},P{n + 10},5,\n" for n in range(1, 6))))
+
+
+@pytest.mark.parametrize("sep", "\t,;")
+@pytest.mark.parametrize(
+    ("name", "firsts"),
+    [
+        *((name, range(1, 9)) for name in ["id", "Nr.", "CaseNo", "respondent", "lfdn"]),
+        ("name", PEOPLE),
+        ("age", [31, 25, 47, 52]),
+        ("weight", [0.5, 1.5, 2.5, 3.5]),
+    ],
+)
+def test_a_spare_delimiter_after_each_row_moves_nothing(saved, sep, name, firsts):
+    assert read(saved(ending_empty([name, "a", "b"], firsts, sep)))[name].tolist() == list(firsts)
+
+
 def test_mplus_columns_are_aligned_by_spaces_and_missing_where_starred(saved):
     path = saved("     6.000     5.000  \r\n    -3.250         *\r\n", "mplus.dat")
     expected = pd.DataFrame({"y1": [6, -3.25], "y2": [5, np.nan]})

@@ -146,8 +146,9 @@ def test_decimal_commas_in_text_cells_leave_true_numbers_alone(workbook):
 
 
 def test_ticked_boxes_in_text_cells_leave_true_numbers_alone(workbook):
-    path = workbook(data=[["boxes", "weight"], ["1,2", 1.234], ["2,4", 2.125]])
-    assert read(path)["weight"].tolist() == [1.234, 2.125]
+    columns = {"boxes": ["1,2", "2,4"], "weight": [1.234, 2.125], "mean": [1.2, 2.4]}
+    path = workbook(data=[list(columns), *zip(*columns.values(), strict=True)])
+    assert read(path).to_dict("list") == columns
 
 
 def test_a_failed_formula_is_not_taken_for_a_missing_answer(workbook):

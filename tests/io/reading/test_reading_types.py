@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lvmodels import read
-from lvmodels.data.text.unread import refuse_unread_text
+from lvmodels import Model, read
+from lvmodels.data.text.unread import refuse_unread_text, written_numbers
 from lvmodels.errors import DataError, LVError
 
 ORDER = ["never", "sometimes", "often", "always"]
@@ -34,6 +34,8 @@ def listed(values):
     ("cells", "numbers"),
     [
         (["1,5", "-2", ",25"], [1.5, -2, 0.25]),
+        (["1,5", "2", "2,5"], [1.5, 2, 2.5]),
+        (["1,2", "2,2"], [1.2, 2.2]),
         (["1.234,5", "1.234"], [1234.5, 1234]),
         (["1,234.5", "1 000"], [1234.5, 1000]),
         (["1e-3", "+2", "\u22123"], [0.001, 2, -3]),
@@ -85,6 +87,8 @@ def test_google_forms_timestamps_are_dates(column, stamp, time):
     ("cells", "message"),
     [
         (["1.234", "950"], r"'1\.234' is in doubt.*decimal="),
+        (["1,2", "3", "2,4"], "'1,2' is in doubt.*decimal="),
+        (["1,2", "2,1", "3,1"], "'1,2' is in doubt.*decimal="),
         (["1.5", "2,5"], r"'1\.5' and '2,5'"),
         (["31", "NA", "45", "forty"], r"'forty' is not a number.*missing=\['forty'\]"),
         (["1", "2", "None"], "'None' is not a number"),
@@ -117,6 +121,23 @@ def test_a_doubtful_column_stays_text_and_is_refused_when_used(column, cells, me
 def test_dates_are_read_in_their_usual_spellings(column, cells, options):
     expected = [pd.Timestamp(2024, 2, 1), pd.Timestamp(2024, 3, 1, 14, 30), None]
     assert listed(column(*cells, "NA", **options)) == expected
+
+
+def test_pairs_are_numbers_if_the_user_or_the_file_says_so(column):
+    for told in ({"decimal": ","}, {"types": {"x": "numeric"}}, {"beside": ["0,25", "1"]}):
+        assert listed(column("1,2", "2,4", **told)) == [1.2, 2.4]
+
+
+@pytest.mark.parametrize(("third", "options"), [("x", {}), ("c", {"weights": "x"})])
+def test_a_doubtful_mark_is_asked_about_in_an_item_or_a_weight(column, third, options):
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(30, 3)), columns=list("abc"))
+    data["x"] = column(*(f"{n}.{n + 200}" for n in range(1, 31)))
+    with pytest.raises(DataError, match=r"'x'.*'1\.201' is in doubt.*decimal="):
+        Model(f"f =~ a + b + {third}").fit(data, **options)
+
+
+def test_text_that_shows_its_decimal_point_is_taken_as_numbers():
+    assert written_numbers(pd.Series(["1.234", "0.500", "2"])).tolist() == [1.234, 0.5, 2]
 
 
 def test_one_telling_date_settles_its_column(column):
