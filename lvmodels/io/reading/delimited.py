@@ -91,6 +91,15 @@ def _regular_rows(text: str, delimiter: str) -> int:
     return max(widths.values(), default=0)
 
 
+def _is_spaced_by_r(sample: str) -> bool:
+    """Whether the names are quoted, or each row has one cell more than they, and an empty last."""
+    names, *rows = sample.splitlines()[:SAMPLE_ROWS] or [""]
+    return bool(re.fullmatch(r'(?:"[^"]*" )+"[^"]*"', names)) or all(
+        row.count(" ") == names.count(" ") + 1 and row[0] != " " == row[-1]
+        for row in rows[:-1] or rows or [""]  # the sample may end within a row
+    )
+
+
 def _rows(text: str, delimiter: str) -> Iterator[Numbered]:
     is_quoted = text.startswith('"')
     # R writes a quote within text as \", which other files have only at the end of a cell.
@@ -98,10 +107,10 @@ def _rows(text: str, delimiter: str) -> Iterator[Numbered]:
     if is_quoted and re.search(rf'\\"{within}|\\""[\t\r\n]', text):
         text = text.replace('\\"', '""')
     lines: Iterator[str] = io.StringIO(text, newline="")
-    if delimiter == " " and not is_quoted:
+    # As R writes them, two spaces enclose an empty cell; elsewhere they align columns.
+    skips = delimiter != " " or not _is_spaced_by_r(text[:SAMPLE_CHARACTERS])
+    if delimiter == " " and skips and not is_quoted:
         lines = (line.strip() + "\n" for line in lines)
-    # Between R's quoted cells, two spaces enclose an empty one; elsewhere they align columns.
-    skips = not (delimiter == " " and re.match(r'(?:"[^"]*" )+"[^"]*"[\r\n]', text))
     # Strict, because an unclosed quote would otherwise swallow the rows after it.
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=skips, strict=True)
     line = 1

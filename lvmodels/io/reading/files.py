@@ -21,7 +21,7 @@ READERS: dict[str, Callable[..., Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat"], read_delimited),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_workbook),
     **dict.fromkeys(STATISTICAL_READERS, read_statistical),
-    ".por": read_portable,
+    **dict.fromkeys([".por"], read_portable),
     **dict.fromkeys([".rds", ".rdata", ".rda"], read_r),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
 }

@@ -56,7 +56,7 @@ def ending_empty(header, firsts, sep, quote=""):
 PEOPLE = ["Ann", "Bob", "Cy", "Di"]
 
 
-@pytest.mark.parametrize("sep", "\t,;")
+@pytest.mark.parametrize("sep", " \t,;")
 @pytest.mark.parametrize(
     ("firsts", "quote"), [(range(1, 5), ""), (range(2, 30, 3), ""), (PEOPLE, ""), (PEOPLE, '"')]
 )
@@ -73,7 +73,7 @@ def test_row_numbers_before_the_tables_own_identifier_are_asked_about(saved):
         read(saved("id,q1,note\n" + "".join(f"{n},P{n + 10},5,\n" for n in range(1, 6))))
 
 
-@pytest.mark.parametrize("sep", "\t,;")
+@pytest.mark.parametrize("sep", " \t,;")
 @pytest.mark.parametrize(
     ("name", "firsts"),
     [
