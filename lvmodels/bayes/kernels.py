@@ -1,9 +1,12 @@
 """The likelihood core's loops in the shape that a compiled graph can call: arrays in, arrays out.
 
-Each result that is differentiable comes with what its pullback needs.
+Each result that is differentiable comes with what its pullback needs. Arrays are contiguous, and
+loops are written out, since array expressions take numba far longer to compile.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -27,11 +30,16 @@ _MOST_NODES = tuple(grid.MOST_NODES.values())
 _TOLERANCE = 0.02
 
 
+def call(compiled: Callable[..., Any], *arrays: Any) -> Any:
+    """Call a kernel on writable, contiguous arrays: it is compiled anew for every other kind."""
+    return compiled(*(np.require(array, requirements=("C", "W")) for array in arrays))
+
+
 @kernel
 def distinct_rows(values: Floats, key: Ints) -> tuple[Ints, Ints]:
     """The first row with each distinct key and values, and each row's place among those."""
     n, p = values.shape
-    bits = np.ascontiguousarray(values).view(np.uint64)
+    bits = values.view(np.uint64)
     first, places, n_distinct = np.empty(n, np.int64), np.empty(n, np.int64), 0
     size = 2 ** int(np.log2(n + 1) + 2)
     slots = np.full(size, -1, np.int32)
@@ -77,10 +85,25 @@ def distinct_cells(
 
     Returns the design's new rows; and for each of those, the old row, the slope and the offset.
     """
-    lines = np.column_stack((slopes.ravel(), offsets.ravel()))
-    first, places = distinct_rows(lines, rows.ravel().astype(np.int64))
-    new_rows = places.astype(np.uint32).reshape(rows.shape)
-    return new_rows, rows.ravel()[first].astype(np.int64), lines[first, 0], lines[first, 1]
+    width = rows.shape[1]
+    lines, keys = np.empty((rows.size, 2)), np.empty(rows.size, np.int64)
+    for i in range(len(rows)):
+        for column in range(width):
+            at = i * width + column
+            keys[at], lines[at, 0], lines[at, 1] = (
+                rows[i, column],
+                slopes[i, column],
+                offsets[i, column],
+            )
+    first, places = distinct_rows(lines, keys)
+    new_rows, old_rows = np.empty(rows.shape, np.uint32), np.empty(len(first), np.int64)
+    new_slopes, new_offsets = np.empty(len(first)), np.empty(len(first))
+    for k, at in enumerate(first):
+        old_rows[k], new_slopes[k], new_offsets[k] = keys[at], lines[at, 0], lines[at, 1]
+    for i in range(len(rows)):
+        for column in range(width):
+            new_rows[i, column] = places[i * width + column]
+    return new_rows, old_rows, new_slopes, new_offsets
 
 
 @kernel
@@ -122,13 +145,19 @@ def nodes_in_row(
             reach = _RADIUS[0] * math.sqrt(variance)
             low, high = min(low, means[i, s] - reach), max(high, means[i, s] + reach)
             least = min(least, variance)
-    narrowest, inverse = 1.0, np.empty((n_sites, n_sites))
+    narrowest, every = 1.0, np.ones(n_sites, np.bool_)
+    inner, inverse = np.empty((n_sites, n_sites)), np.empty((n_sites, n_sites))
     for g in range(len(information)):
-        levers = correlations[g] * np.sqrt(information[g])
-        inner = np.eye(n_sites) + np.sqrt(information[g]).reshape(-1, 1) * levers
-        invert(inner, np.ones(n_sites, np.bool_), inverse)
         for s in range(n_sites):
-            narrowest = min(narrowest, 1 - (inverse * np.outer(levers[s], levers[s])).sum())
+            for t in range(n_sites):
+                inner[s, t] = correlations[g, s, t] + (s == t) / (information[g, s] + 1e-9)
+        invert(inner, every, inverse)
+        for s in range(n_sites):
+            variance = 1.0  # of the site's posterior
+            for t in range(n_sites):
+                for u in range(n_sites):
+                    variance -= correlations[g, s, t] * inverse[t, u] * correlations[g, s, u]
+            narrowest = min(narrowest, variance)
     n_nodes = _count(high - low, 1 / (narrowest * least), 1, NODES_A_PASS)
     if count.item():
         n_nodes = -(-count.item() // NODES_A_PASS) * NODES_A_PASS
@@ -143,7 +172,7 @@ def on_grid(
     """Each person's log-likelihood, and their posterior as one site x people x nodes."""
     loglik, shares = np.full(len(rows), -np.inf), np.zeros((1, len(rows), len(log_weights)))
     if np.isfinite(table.sum()):  # not with thresholds out of order, or impossible correlations
-        fill_posterior(rows, amounts, np.ascontiguousarray(table), log_weights, loglik, shares[0])
+        fill_posterior(rows, amounts, table, log_weights, loglik, shares[0])
     return loglik, shares
 
 
@@ -153,23 +182,22 @@ def by_sites(
     sites: Ints, nodes: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:  # fmt: skip
     """`sweeps.propagate`, for sites with each person's `means` and their class's `covs`."""
-    (n, n_sites), summed = means.shape, covs.sum(axis=0)
-    if not np.isfinite(table.sum() + summed.sum() + nodes.sum()):
+    n, n_sites = means.shape
+    if not math.isfinite(table.sum() + covs.sum() + nodes.sum()):
         nothing, shares = np.zeros((n, n_sites, n_sites)), np.zeros((n_sites, n, len(nodes)))
         return np.full(n, -np.inf), shares, np.zeros((n, n_sites)), nothing, nothing.copy()
-    variances, directions = np.linalg.eigh(summed / len(covs))
-    kept = np.abs(variances) > 1e-11
-    directions = np.eye(n_sites) if kept.all() else np.ascontiguousarray(directions[:, kept])
-    means, covs = np.ascontiguousarray(means), np.ascontiguousarray(covs)
-    if not kept.all():  # the sweeps are quicker in the few dimensions that the sites span
-        means, whole, covs = means @ directions, covs, np.empty((len(covs), kept.sum(), kept.sum()))
-        for c in range(len(covs)):
-            covs[c] = directions.T @ whole[c] @ directions
-    loglik, shares, by_mean, by_cov, site_cov = propagate(
-        rows, amounts, sites, np.ascontiguousarray(table), nodes, directions, means, covs,
-        np.ascontiguousarray(classes), _TOLERANCE,
-    )  # fmt: skip
-    return np.where(np.isfinite(loglik), loglik, -np.inf), shares, by_mean, by_cov, site_cov
+    directions = _span(covs)
+    if directions.shape[1] < n_sites:  # the sweeps are quicker in the few dimensions that they span
+        means, covs = _in_directions(means, covs, directions)
+    else:
+        directions = np.eye(n_sites)
+    integral = propagate(
+        rows, amounts, sites, table, nodes, directions, means, covs, classes, _TOLERANCE
+    )
+    for i in range(n):
+        if not math.isfinite(integral[0][i]):
+            integral[0][i] = -np.inf
+    return integral
 
 
 @kernel
@@ -178,7 +206,7 @@ def expected_counts(
 ) -> Floats:
     """The gradient in the table of a weighted sum of log-likelihoods."""
     counts = np.zeros(table.shape)
-    add_expected_counts(rows, amounts, sites, shares, np.ascontiguousarray(weights), counts)
+    add_expected_counts(rows, amounts, sites, shares, weights, counts)
     return counts
 
 
@@ -203,7 +231,6 @@ def line_gradients(
     `d_table` is the table's derivative in the predictor.
     """
     by_slope, by_offset = np.empty(rows.shape), np.empty(rows.shape)
-    d_table = np.ascontiguousarray(d_table)
     for i in range(len(rows)):
         for column in range(rows.shape[1]):
             site, row, level, tilt = sites[column], rows[i, column], 0.0, 0.0
@@ -219,6 +246,50 @@ def line_gradients(
 def missing_patterns(values: Floats, classes: Ints) -> tuple[Ints, Ints]:
     """`distinct_rows` of who answered what."""
     return distinct_rows(np.isnan(values).astype(np.float64), classes)
+
+
+@kernel
+def _span(covs: Floats) -> Floats:
+    """Orthonormal columns that span all the matrices, by Gram and Schmidt's method."""
+    size, rank = covs.shape[1], 0
+    basis = np.zeros((size, size))
+    for c in range(len(covs)):
+        for s in range(size):
+            if rank == size:
+                break
+            for t in range(size):
+                basis[t, rank] = covs[c, s, t]
+            for step in range(2 * rank):  # twice, against rounding
+                overlap = 0.0
+                for t in range(size):
+                    overlap += basis[t, step % rank] * basis[t, rank]
+                for t in range(size):
+                    basis[t, rank] -= overlap * basis[t, step % rank]
+            length = 0.0
+            for t in range(size):
+                length += basis[t, rank] ** 2
+            if length > 1e-16:
+                for t in range(size):
+                    basis[t, rank] /= math.sqrt(length)
+                rank += 1
+    return basis[:, :rank].copy()
+
+
+@kernel
+def _in_directions(means: Floats, covs: Floats, directions: Floats) -> tuple[Floats, Floats]:
+    size, rank = directions.shape
+    new_means, new_covs = np.zeros((len(means), rank)), np.zeros((len(covs), rank, rank))
+    for s in range(size):
+        for a in range(rank):
+            for i in range(len(means)):
+                new_means[i, a] += means[i, s] * directions[s, a]
+            for c in range(len(covs)):
+                half = 0.0
+                for t in range(size):
+                    half += covs[c, s, t] * directions[t, a]
+                for b in range(rank):
+                    new_covs[c, a, b] += half * directions[s, b]
+    return new_means, new_covs
 
 
 @kernel

@@ -94,7 +94,7 @@ def _error_gradient(problem: Problem, theta: Floats) -> Floats:
     estimator.integrator = Propagation(layout.items, layout.pattern, sample.values)
     parts = [p for p in estimator.at(layout, theta).parts.values() if np.isfinite(p.value)]
     sizes = (p.patterns.weights @ abs(propagation_error.errors(p.likelihood)) for p in parts)
-    if propagation_error.is_noticeable(mean_error := sum(sizes) / len(sample), len(sample)):
+    if propagation_error.is_noticeable(mean_error := float(sum(sizes)) / len(sample), len(sample)):
         propagation_error.require_correctable(mean_error)
         for part in parts:
             made = propagation_error.correction(part.likelihood, theta[part.columns], part.nearby)

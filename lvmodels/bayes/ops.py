@@ -6,6 +6,7 @@ from inspect import getsource
 from typing import Any, ClassVar
 
 import pytensor.tensor as pt
+from numba.extending import overload
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
@@ -42,7 +43,7 @@ class KernelOp(Op):
         return Apply(self, [pt.as_tensor(value) for value in inputs], outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], storage: Sequence[list[Any]]) -> None:
-        results = type(self).kernel(*inputs)
+        results = kernels.call(type(self).kernel, *inputs)
         for cell, result in zip(storage, results if len(storage) > 1 else [results], strict=True):
             cell[0] = result
 
@@ -157,12 +158,26 @@ class Normal(KernelOp):
         return [-weights[:, None] * outputs[1], NormalByCov()(weights, *inputs[1:], *outputs[1:])]
 
 
+def _uniform(arrays: Any) -> Any:
+    """What `kernels.call` does to its arguments, in compiled code."""
+
+
+@overload(_uniform)
+def _uniform_in_numba(arrays):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    """Without annotations, since numba compares its signature with the lambdas'."""
+    if not len(arrays):
+        return lambda arrays: ()
+    if arrays[0].mutable and arrays[0].layout == "C":
+        return lambda arrays: arrays[:1] + _uniform(arrays[1:])
+    return lambda arrays: (arrays[0].copy(),) + _uniform(arrays[1:])  # noqa: RUF005
+
+
 @register_funcify_and_cache_key(KernelOp)
 def _in_numba(op: KernelOp, **_: Any) -> tuple[Callable[..., Any], str]:
     kernel = type(op).kernel
 
     @numba_njit
     def call(*inputs: Any) -> Any:
-        return kernel(*inputs)
+        return kernel(*_uniform(inputs))
 
     return call, type(op).__name__ + _VERSION

@@ -68,20 +68,27 @@ class PersonalIntegral:
         self._means += form.readings.shifts(effects, group, stretch)
         self._covs, self._classes = form.readings.covs(effects, group, np, stretch)
         priors = self._means, self._covs, self._classes
-        lines = form.lines(sites, effects, group)
-        lines = [np.broadcast_to(line, values.shape)[:, column_items(items)] for line in lines]
+        by_item = form.lines(sites, effects, group)
+        lines = [np.broadcast_to(line, values.shape)[:, column_items(items)] for line in by_item]
         rows, amounts = Design.of(items, values)
-        rows, cells, slopes, offsets = kernels.distinct_cells(rows, *lines)
+        rows, cells, slopes, offsets = kernels.call(kernels.distinct_cells, rows, *lines)
         information = form.information(sites, effects)
         further = form.outliers(items, values, group, np)
-        self.nodes = kernels.nodes_in_row(
-            information, form.correlations, *priors, further, np.zeros((), int)
+        self.nodes = kernels.call(
+            kernels.nodes_in_row,
+            information,
+            form.correlations,
+            *priors,
+            further,
+            np.zeros((), int),
         )[0]
         parameters = parameter_pool(form.cuts, form.extras)[items.row_parameters[cells].T, None]
         predictor = slopes[:, None] * self.nodes + offsets[:, None]
         table = Cells(items, cells[:, None], predictor, parameters).logp
         self.integral = SiteIntegral(
-            *kernels.by_sites(table, *priors, rows, amounts, sites.column_sites, self.nodes)
+            *kernels.call(
+                kernels.by_sites, table, *priors, rows, amounts, sites.column_sites, self.nodes
+            )
         )
 
     def moments(self) -> tuple[Floats, Floats]:

@@ -42,7 +42,8 @@ def loo(draws: Draws, **options: Any) -> Any:
     import arviz as az
 
     name = free.scoped(draws.scope, free.MARGINAL)
-    stored = draws.idata.children.get("log_likelihood", {}).get(name)
+    group: Any = draws.idata.children.get("log_likelihood", {})
+    stored = group.get(name)
     # PyMC's own has no labels, and may have people without answers.
     is_ours = stored is not None and stored.dims[-1] == free.scoped(draws.scope, "person")
     if not is_ours:

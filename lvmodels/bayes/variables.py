@@ -64,7 +64,9 @@ class Variables:
         """The user's tensor for a variable, if there is one."""
         if name not in self.parameters:
             return None
-        shapes = {(len(at),): f"{self.problem.names[at[0]]} to {self.problem.names[at[-1]]}"}
+        shapes: dict[tuple[int, ...], str] = {
+            (len(at),): f"{self.problem.names[at[0]]} to {self.problem.names[at[-1]]}"
+        }
         rows = [free.first_rows(self.problem.layout)[i] for i in at]
         keys = [(row.group, row.subject) for row in rows]
         groups, subjects = (list(dict.fromkeys(part)) for part in zip(*keys, strict=True))
@@ -174,7 +176,7 @@ class Variables:
         if not all(np.isfinite(value).all() for value in values):  # an open end picks a transform
             self.space.structure = None
             return prior
-        self.space.note(name, type(op))
+        self.space.note(name, op)
         return op.make_node(*prior.owner.inputs[:2], *map(self.space.numbers, values)).out
 
 

@@ -102,7 +102,9 @@ def _ranks(sample: _Sample) -> pd.DataFrame:
     post = sample.sampler.sample(sample.data, _RANKED * _THINNING, sample.rng)
     scores = post.scores(prior="group", draws=50)
     covered = (scores["lower"] < sample.trait) & (sample.trait < scores["upper"])
-    draws = np.dstack([post.theta, post.idata["posterior"].get(_OF_THE_USER, post.theta[..., :0])])
+    draws, posterior = post.theta, post.idata["posterior"]
+    if _OF_THE_USER in posterior:
+        draws = np.dstack([draws, posterior[_OF_THE_USER].to_numpy()])
     outcomes = {
         "parameter": np.arange(len(sample.parameters)),
         "rank": (draws[0, ::_THINNING] < sample.parameters).sum(axis=0),

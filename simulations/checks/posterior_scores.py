@@ -17,7 +17,7 @@ from simulations.memory import peak_bytes
 
 REPLICATIONS = 1
 
-_CASES = cases(seed=1)
+_CASES = {name: cases(seed=1)[name] for name in ("five-group 2PL", "bfi graded")}
 
 
 def _draw(rng: np.random.Generator, data: str) -> tuple[str, int]:
@@ -27,7 +27,7 @@ def _draw(rng: np.random.Generator, data: str) -> tuple[str, int]:
 
 def _measure(sample: tuple[str, int]) -> dict[str, float]:
     name, seed = sample
-    model, data = _CASES[name]
+    model, data, _ = _CASES[name]
     fit, post = model.fit(data), model.sample(data, seed=seed, cores=1, progress=False)
     ml, scores = fit.scores(), post.scores().sel(factor="theta").to_dataframe()
     crowd = fit.simulate(100_000, seed=seed)

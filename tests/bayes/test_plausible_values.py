@@ -63,8 +63,8 @@ def test_residual_covariances_become_factors_that_imply_the_same_moments(bfi):
     m = calibration.groups[0]
     wide, prior = locally_independent(calibration.codebook.items, m, calibration.distributions[0])
     assert np.count_nonzero(wide.residual_cov) == 5 and np.linalg.eigvalsh(prior.cov)[0] > 0
-    for found, expected in zip(implied_moments(wide), implied_moments(m), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-12)
+    for actual, expected in zip(implied_moments(wide), implied_moments(m), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-12)
 
 
 def test_conditioned_values_recover_effects_that_others_attenuate(post, study):
@@ -83,9 +83,9 @@ def test_by_default_values_have_each_groups_own_distribution(post, study):
     values = post.plausible_values(10, seed=1)
     assert values.dims == ("draw", "person", "factor")
     assert values.attrs["conditioned_on"] == ["site"]
-    focal, own = values[:, study["site"].eq("b").to_numpy()], post.calibration.distributions[1]
-    assert float(focal.mean()) == pytest.approx(own.mean.item(), abs=0.05)
-    assert float(focal.var()) == pytest.approx(own.cov.item(), rel=0.1)
+    focal, theirs = values[:, study["site"].eq("b").to_numpy()], post.calibration.distributions[1]
+    assert float(focal.mean()) == pytest.approx(theirs.mean.item(), abs=0.05)
+    assert float(focal.var()) == pytest.approx(theirs.cov.item(), rel=0.1)
     assert values.equals(post.plausible_values(10, seed=1))
 
 
@@ -112,10 +112,10 @@ def test_a_missing_covariate_drops_nobody_and_a_blank_row_gets_nothing(post, stu
 
 
 def test_rubins_rules_on_a_worked_example():
-    found = rubin(np.array([1.0, 2.0, 3.0]), np.array([0.5, 1.0, 1.5])).iloc[0]
+    actual = rubin(np.array([1.0, 2.0, 3.0]), np.array([0.5, 1.0, 1.5])).iloc[0]
     total, df = 1 + (1 + 1 / 3) * 1, 2 * (1 + 1 / (4 / 3)) ** 2
-    assert found[["est", "se", "df"]].tolist() == pytest.approx([2, total**0.5, df])
-    assert found[["lower", "upper"]].tolist() == pytest.approx(
+    assert actual[["est", "se", "df"]].tolist() == pytest.approx([2, total**0.5, df])
+    assert actual[["lower", "upper"]].tolist() == pytest.approx(
         stats.t(df, 2, total**0.5).interval(0.95)
     )
     with pytest.raises(lv.ModelError, match="at least two"):
@@ -125,9 +125,9 @@ def test_rubins_rules_on_a_worked_example():
 def test_pooling_identical_values_is_welchs_comparison(study):
     same = np.tile(study["trait"].to_numpy()[:, None], (2, 1, 1))
     values = as_plausible_values(same, study.index, ["f"], ["site"])
-    found = pool_regression(values, study, "site").loc["site[b]"]
+    actual = pool_regression(values, study, "site").loc["site[b]"]
     welch = stats.ttest_ind(*(g["trait"] for _, g in study.groupby("site")), equal_var=False)
-    assert found["est"] / found["se"] == pytest.approx(-welch.statistic)
+    assert actual["est"] / actual["se"] == pytest.approx(-welch.statistic)
 
 
 def test_scoring_and_pooling_do_not_import_pymc():

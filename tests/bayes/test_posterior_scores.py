@@ -22,11 +22,11 @@ def exact_posterior(post, answers, prior):
     """One person's density on a fine grid, from the logistic curves themselves."""
     x, density = np.linspace(-12, 12, 24_001), 0.0
     for calibration in post.calibrations(20):
-        m, own = calibration.groups[0], norm.pdf(x, *prior)
+        m, at_draw = calibration.groups[0], norm.pdf(x, *prior)
         for j in np.flatnonzero(answers.notna()):
             cuts = np.r_[-np.inf, m.thresholds[j], np.inf][int(answers.iloc[j]) - 1 :]
-            own *= expit(m.loadings[j] * x - cuts[0]) - expit(m.loadings[j] * x - cuts[1])
-        density = density + own / own.sum() / 20
+            at_draw *= expit(m.loadings[j] * x - cuts[0]) - expit(m.loadings[j] * x - cuts[1])
+        density = density + at_draw / at_draw.sum() / 20
     return x, density
 
 
@@ -39,15 +39,15 @@ def test_scores_are_the_moments_and_quantiles_of_the_exact_posterior(post, prior
         mean = density @ x
         ends = np.interp([0.05, 0.95], density.cumsum() - density / 2, x)
         expected = [mean, np.sqrt(density @ (x - mean) ** 2), *ends]
-        found = scores.loc[i, ["score", "sd", "lower", "upper"]].to_numpy(float)
-        np.testing.assert_allclose(found, expected, atol=0.004)
+        actual = scores.loc[i, ["score", "sd", "lower", "upper"]].to_numpy(float)
+        np.testing.assert_allclose(actual, expected, atol=0.004)
 
 
 def test_a_draw_far_from_all_the_others_counts_in_full(bfi, laplace):
     post = laplace(lv.grm(AGREE), bfi[:400], draws=20)
     post.theta[0, 1, free.places(post.problem.layout)["thresholds"]] += 12
     scores = post.scores(bfi[:50], prior=(0, 4)).sel(factor="theta")
-    by_draw = [own.scores(bfi[:50], prior=(0, 4))["theta"] for own in post.calibrations(20)]
+    by_draw = [c.scores(bfi[:50], prior=(0, 4))["theta"] for c in post.calibrations(20)]
     np.testing.assert_allclose(scores["score"], np.mean(by_draw, axis=0), atol=1e-3)
     np.testing.assert_allclose(scores["calibration_sd"], np.std(by_draw, axis=0), atol=1e-3)
 
@@ -110,27 +110,29 @@ def test_unlinked_groups_are_scored_only_within_group(bfi, laplace):
 def test_a_common_prior_gives_equal_answers_equal_scores_at_every_draw(post):
     summary = post.consistency(draws=10).summary().loc["theta"]
     assert (summary.loc[["fixed", "pooled"], "max_spread_upper"] == 0).all()
-    own = summary.loc["group"]
-    assert 0 < own["mean_spread_lower"] < own["mean_spread"] < own["mean_spread_upper"]
+    by_group = summary.loc["group"]
+    assert (
+        0 < by_group["mean_spread_lower"] < by_group["mean_spread"] < by_group["mean_spread_upper"]
+    )
 
 
 def test_only_the_focal_group_moves_under_its_own_prior(post):
-    found = post.prior_sensitivity(priors=["fixed", "group", "pooled"])
-    moves = found.summary().loc["theta", "group"]
+    actual = post.prior_sensitivity(priors=["fixed", "group", "pooled"])
+    moves = actual.summary().loc["theta", "group"]
     assert moves.loc["female", "max_abs_move"] < 1e-4
     assert moves.loc["male", "mean_move"] < -0.02
-    assert len(found.plot().axes) == 2
+    assert len(actual.plot().axes) == 2
 
 
 def test_shrinkage_pulls_scores_in_and_reliability_is_that_of_the_fit(bfi, laplace):
     model = lv.grm(AGREE)
-    found = laplace(model, bfi, draws=20).shrinkage()
-    outer = found.people.query("abs(score) > 1.3")
+    actual = laplace(model, bfi, draws=20).shrinkage()
+    outer = actual.people.query("abs(score) > 1.3")
     assert (outer["shrinkage"] * outer["score"] < 0).all()
     expected = model.fit(bfi).reliability()["theta"]
-    assert found.summary()["reliability"].item() == pytest.approx(expected, abs=0.005)
-    assert found.people["reliability"].mean() == pytest.approx(expected, abs=0.01)
-    assert len(found.plot().axes) == 2
+    assert actual.summary()["reliability"].item() == pytest.approx(expected, abs=0.005)
+    assert actual.people["reliability"].mean() == pytest.approx(expected, abs=0.01)
+    assert len(actual.plot().axes) == 2
 
 
 def simulated(n, seed, overlap=0.0):
@@ -144,12 +146,12 @@ def test_person_fit_flags_answers_that_jump_between_extremes_and_few_others(lapl
     data = simulated(600, 1).astype(float)
     data[:30] = np.random.default_rng(2).permuted(np.tile([0, 3], (30, 5)), axis=1)
     data.loc[599] = np.nan
-    found = laplace(lv.grm(list(data), link="probit"), data).person_fit(draws=20, seed=1)
-    p = found.people["pvalue"]
+    actual = laplace(lv.grm(list(data), link="probit"), data).person_fit(draws=20, seed=1)
+    p = actual.people["pvalue"]
     assert (p[:30] < 0.05).all()
     assert (p[30:] < 0.05).mean() < 0.05
-    assert np.isnan(p[599]) and found.summary()["n"].item() == 599
-    assert len(found.plot().axes) == 1
+    assert np.isnan(p[599]) and actual.summary()["n"].item() == 599
+    assert len(actual.plot().axes) == 1
 
 
 def test_predictive_checks_find_the_one_dependent_pair(laplace):
@@ -175,9 +177,9 @@ def test_numeric_items_have_checks_and_person_fit_too(bfi, laplace):
 
 def test_stability_at_the_posterior_mean_is_that_of_the_fit_at_the_same_point(bfi, laplace):
     model, covariates = lv.grm(AGREE), ["age", "gender"]
-    found = laplace(model, bfi[:600], draws=4).stability(covariates, parameters="items")
+    actual = laplace(model, bfi[:600], draws=4).stability(covariates, parameters="items")
     expected = model.fit(bfi[:600]).stability(covariates, parameters="items")
-    np.testing.assert_allclose(found["statistic"], expected["statistic"], rtol=1e-4)
+    np.testing.assert_allclose(actual["statistic"], expected["statistic"], rtol=1e-4)
 
 
 def test_a_posterior_mode_steadies_a_small_sample_and_its_contributions_are_centred():
