@@ -134,7 +134,7 @@ class Sites(NamedTuple):
         rest = by_site.residual_cov - identity * (split @ noise)
         sd = ((reads @ cov * reads).sum(axis=1) + rest.diagonal()) ** 0.5
         readings = Readings.of(m, reads / sd[:, None], rest / sd / sd[:, None], of_factors.shape[1])
-        unit = (noise + ~is_split * m.residual_var) ** 0.5
+        unit = (noise + (1.0 - is_split) * m.residual_var) ** 0.5
         return cls(slopes[:, 0], cuts, m.extras, correlations, unit, m.loadings @ mean, readings)
 
     def lines(self, sites: Propagation, effects: Effects, group: Any) -> tuple[Any, Any]:
@@ -143,7 +143,7 @@ class Sites(NamedTuple):
         if effects.person_item_shift is not None:
             offsets = effects.person_item_shift
         if effects.person_item_slope is not None:
-            change = (effects.person_item_slope - 1) * ~sites.is_split
+            change = (effects.person_item_slope - 1) * (1.0 - sites.is_split)
             slopes = slopes * (1 + change)
             offsets = offsets + change * of_group(self.explained_mean, group)
         offsets = offsets / of_group(self.unit, group)
@@ -153,7 +153,7 @@ class Sites(NamedTuple):
         """Groups x sites: about the most that anyone's answers say about each."""
         slopes = self.slopes
         if effects.person_item_slope is not None:
-            slopes = slopes * abs(effects.person_item_slope).max(axis=0) ** ~sites.is_split
+            slopes = slopes * abs(effects.person_item_slope).max(axis=0) ** (1.0 - sites.is_split)
         return (sites.items.most_information * slopes**2) @ np.eye(sites.n_sites)[sites.sites]
 
     def outliers(self, items: Items, values: Any, group: Any, xp: Any) -> Any:

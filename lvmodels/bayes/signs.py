@@ -35,7 +35,7 @@ class Anchored(Transform):
         return pt.switch(self.anchors, steps + pt.log1mexp(-abs(steps)), steps)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.log(abs(self.step)) - self.anchors * pt.softplus(-value)
+        return pt.log(abs(self.step)) - pt.switch(self.anchors, pt.softplus(-value), 0.0)
 
 
 def choose_signs(

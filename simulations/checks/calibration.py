@@ -65,7 +65,7 @@ def _options(design: str, n_items: int) -> dict[str, Any]:
     """With the user's own variables, of which those to be ranked are in one vector."""
     if design == "hierarchical items":
         means = pm.Normal("means", [0.0, 0.3], [0.5, 0.2])
-        sds = pm.Gamma("sds", mu=[0.8, 0.2], sigma=[0.3, 0.1])
+        sds = pm.Gamma("sds", [7, 4], [9, 20])
         pm.Deterministic(_OF_THE_USER, pt.concatenate([means, sds]))
         locations = pm.Normal("locations", means[0], sds[0], shape=n_items)
         loadings = pt.exp(means[1] + sds[1] * pm.Normal("z", shape=n_items))
