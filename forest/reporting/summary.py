@@ -44,6 +44,8 @@ def facts(findings: Findings) -> pd.Series:
         "Scored": _shares(numbers, ensemble.scores_by_moderation),
         "Scale": " ".join(findings.link.describe()),
     }
+    if ensemble.is_moderated and not ensemble.scores_by_moderation:
+        phrases["Leaves' scale"] = " ".join(ensemble.link.describe())  # the scores rest on it
     if np.isfinite(numbers["prior_shift_mean"]):
         how = "with each subgroup's"
         if ensemble.scores_by_moderation:
