@@ -8,6 +8,7 @@ nav:
       - reading.md
       - models.md
       - fit.md
+      - item-fit.md
       - scoring.md
       - groups.md
       - regressions.md

@@ -82,6 +82,46 @@ class Fit(Estimates):
 
         return dif(self, anchors, adjust, alpha)
 
+    def item_fit(self, complete_only: bool = False) -> pd.DataFrame:
+        """Each ordinal item's S-X2: its answers against those expected at each sum score.
+
+        The sum is of its factor's items. Missing answers are drawn from the model with a fixed
+        seed, unless `complete_only` leaves their rows out. Under weights or clusters there is no
+        p-value. `pvalue_adjusted` is Holm's.
+        """
+        from lvmodels.inference.item_fit import item_fit
+
+        return item_fit(self, complete_only)
+
+    def local_dependence(self) -> pd.DataFrame:
+        """A row per pair of a factor's ordinal items: how far they depend beyond the factor.
+
+        `x2` is Chen and Thissen's and `q3` Yen's. The p-values belong to `z`, the score test of an
+        association between the pair's residuals.
+        """
+        from lvmodels.inference.local_dependence import local_dependence
+
+        return local_dependence(self)
+
+    def person_fit(self, data: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Each row's standardised log-likelihood of its ordinal answers; low values are aberrant.
+
+        `lz_star` corrects `lz` for the trait being estimated, and `pvalue` is its lower tail.
+        """
+        from lvmodels.inference.person_fit import person_fit
+
+        return person_fit(self, self.problem.data if data is None else data)
+
+    def sum_score_table(self, prior: Prior = "pooled", within_group: bool = False) -> pd.DataFrame:
+        """For each sum of a factor's ordinal items: the EAP `score`, its `se`, and its `share`.
+
+        The arguments are those of `scores`. Groups get tables of their own where they differ.
+        """
+        from lvmodels.scoring.sums import sum_score_table
+
+        self.model.refuse_regressions("sum_score_table")
+        return sum_score_table(self.calibration, prior, within_group)
+
     def consistency(
         self,
         data: pd.DataFrame | None = None,

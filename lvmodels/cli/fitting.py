@@ -1,11 +1,12 @@
 """`lvmodels fit`."""
 
+from lvmodels.cli.diagnosing import ITEM_FIT_FILES, ItemFit, item_fit_tables
 from lvmodels.cli.moderating import FILES, NO_MODERATION, ModerationOptions, moderate
 from lvmodels.cli.notices import compile_notice
 from lvmodels.cli.options import DEFAULT_SCORING, ModelOptions, ScoreOptions
 from lvmodels.cli.outputs import IncludeData, Out, Outputs, Survey
 from lvmodels.cli.reading import DEFAULT_READING, FileOptions
-from lvmodels.errors import FitError
+from lvmodels.errors import FitError, ModelError
 
 
 @compile_notice()
@@ -15,6 +16,7 @@ def fit(
     *,
     out: Out,
     include_data: IncludeData = False,
+    item_fit: ItemFit = False,
     modelling: ModelOptions,
     moderating: ModerationOptions = NO_MODERATION,
     scoring: ScoreOptions = DEFAULT_SCORING,
@@ -24,11 +26,13 @@ def fit(
     from lvmodels.reporting.fit_report import write_fit_report
 
     if moderating.moderate is not None:
+        if item_fit:
+            raise ModelError("--item-fit is for one model; leave --moderate out.")
         outputs = Outputs(out, FILES, [file, *modelling.files])
         moderate(reading.read(file), outputs, modelling, moderating, scoring, reading, include_data)
         return
     names = ["scores.csv", "parameters.csv", "report.html", "fit.lvm"]
-    outputs = Outputs(out, names, [file, *modelling.files])
+    outputs = Outputs(out, names + ITEM_FIT_FILES * item_fit, [file, *modelling.files])
     model, data, how = modelling.build(), reading.read(file), scoring.of_fit
     fitted, unscored = model.fit(data, **modelling.estimation), None
     try:
@@ -37,7 +41,10 @@ def fit(
         scores, unscored = data[[]].reindex(columns=list(model.factors)), error
     prior = "group" if scoring.within_group else how["prior"]
     summary = fitted.summary(how["method"], prior)
+    tables = item_fit_tables(fitted, reading.id, how) if item_fit else {}
     with outputs.drafts() as drafts:
+        for name, table in tables.items():
+            drafts.table(name, table)
         drafts.scores(scores, data, reading.id)
         drafts.table("parameters.csv", fitted.parameters)
         write_fit_report(fitted, drafts["report.html"], how["method"], prior)

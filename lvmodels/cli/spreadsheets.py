@@ -31,7 +31,12 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def write_scores(scores: pd.DataFrame, data: pd.DataFrame, id: str | None, path: Path) -> None:
-    """A row per row of the data, led by its ID or else its number."""
+    """A row per row of the data, `with_ids`."""
+    write_table(with_ids(scores, data, id), path)
+
+
+def with_ids(table: pd.DataFrame, data: pd.DataFrame, id: str | None) -> pd.DataFrame:
+    """A table on the data's index, led by each row's ID or else its number."""
     first = data.index.to_series(name="row") if id is None else data[tidy(id)]
     if formulas := [value for value in first.dropna() if inert(value) != value]:
         warnings.warn(
@@ -39,4 +44,4 @@ def write_scores(scores: pd.DataFrame, data: pd.DataFrame, id: str | None, path:
             f"so scores.csv has {inert(formulas[0])} instead. Its rows are in the file's order.",
             stacklevel=2,
         )
-    write_table(pd.concat([first, scores], axis=1), path)
+    return pd.concat([first, table], axis=1)

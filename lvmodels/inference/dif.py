@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from lvmodels.arrays import Floats
 from lvmodels.errors import FitError, FitWarning, ModelError, require_choice
 from lvmodels.estimation.penalty import Penalty, is_on_extras_only
 from lvmodels.estimation.solve import Solution, solve
 from lvmodels.graphs.structure import factor_moments
+from lvmodels.inference.adjusting import adjusted
 from lvmodels.inference.estimates import Estimates
 from lvmodels.inference.item_tests import ItemTest, score_tests, untie
 from lvmodels.likelihood.curves import expected_answer
@@ -52,7 +51,7 @@ def dif(
     columns = ["statistic", "df", "pvalue", "group", "signed", "unsigned"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     table = table.astype({"df": "Int64", "group": object})
-    table.insert(3, "pvalue_adjusted", _adjusted(table["pvalue"].to_numpy(float), adjust))
+    table.insert(3, "pvalue_adjusted", adjusted(table["pvalue"].to_numpy(float), adjust))
     table = table.reindex(pd.Index(names, name="item"))
     table.insert(4, "flagged", table["pvalue_adjusted"] < alpha)
     shared = untie(problem, problem.layout, names).added
@@ -107,8 +106,8 @@ def _purify(
         tests = score_tests(problem, solution, rest)
         worst_first = sorted(tests, key=lambda item: tests[item].log_p)
         pvalues = np.exp([-np.inf] * len(suspects) + [tests[item].log_p for item in worst_first])
-        adjusted = _adjusted(pvalues, adjust)[len(suspects) :]
-        flagged = (item for item, p in zip(worst_first, adjusted, strict=True) if p < alpha)
+        corrected = adjusted(pvalues, adjust)[len(suspects) :]
+        flagged = (item for item, p in zip(worst_first, corrected, strict=True) if p < alpha)
         worst = next((item for item in flagged if _stays_linked(problem, [*suspects, item])), None)
         if worst is None or len(suspects) + 2 > len(rest):
             return suspects, solution, tests
@@ -131,18 +130,6 @@ def _refit(problem: Problem, freed: Sequence[str], near: Solution) -> Solution:
         message = f"The fit with {', '.join(freed)} freed did not converge; its DIF tests may err."
         warnings.warn(message, FitWarning, stacklevel=4)
     return solution
-
-
-def _adjusted(pvalues: Floats, adjust: str) -> Floats:
-    if adjust == "none" or not len(pvalues):
-        return pvalues
-    if adjust == "fdr":
-        return stats.false_discovery_control(pvalues)
-    if adjust == "bonferroni":
-        return np.minimum(pvalues * len(pvalues), 1.0)
-    order = np.argsort(pvalues)
-    steps = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
-    return np.minimum(steps, 1.0)[np.argsort(order)]
 
 
 class _Effect(NamedTuple):

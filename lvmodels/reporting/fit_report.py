@@ -15,6 +15,7 @@ from lvmodels.scoring.priors import Prior
 _PACKAGE = "lvmodels.reporting"
 _MOST_ITEM_PLOTS = 24
 _MOST_RESIDUALS = 8
+_MOST_PAIR_WORK = 1e10  # people x parameters x items squared; a few seconds
 
 
 def write_fit_report(
@@ -27,6 +28,7 @@ def write_fit_report(
         "fit.html",
         **_tables(fit, method, prior),
         **_differences(fit),
+        **_misfits(fit),
         residuals=_largest_residuals(fit),
         plots=_plots(fit, method, prior),
     )
@@ -70,6 +72,28 @@ def _differences(fit: Estimates) -> dict[str, Any]:
         return {"dif": dif(fit).reset_index()}
     except LVError as error:
         return {"dif": None, "no_dif": str(error)}
+
+
+def _misfits(fit: Estimates) -> dict[str, pd.DataFrame]:
+    """The worst of the ordinal items and pairs that misfit, where they can be tested cheaply."""
+    from lvmodels.inference.item_fit import item_fit
+    from lvmodels.inference.local_dependence import local_dependence
+
+    if not (fit.problem.has_data and fit.converged and fit.admissible):
+        return {}
+    work = len(fit.problem.sample) * len(fit.theta) * len(fit.model.items) ** 2
+    try:
+        tables = {"misfit_items": item_fit(fit, complete_only=False)}
+        if work <= _MOST_PAIR_WORK and not fit.estimator.startswith("wls"):
+            tables["misfit_pairs"] = local_dependence(fit).query("z > 0")
+    except LVError:
+        return {}
+    flagged = {name: table.query("pvalue_adjusted < 0.05") for name, table in tables.items()}
+    return {
+        name: table.nsmallest(_MOST_RESIDUALS, "pvalue").drop(columns="pvalue").reset_index()
+        for name, table in flagged.items()
+        if len(table)
+    }
 
 
 def _largest_residuals(fit: Estimates) -> pd.DataFrame:

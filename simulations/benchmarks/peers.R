@@ -1,5 +1,5 @@
 # Times one job in R: reads data.csv and model.txt, and writes answer.json.
-task <- commandArgs(trailingOnly = TRUE)[1]
+task <- sub("[.].*", "", commandArgs(trailingOnly = TRUE)[1])  # less any size
 method <- commandArgs(trailingOnly = TRUE)[2]
 data <- read.csv("data.csv")
 syntax <- paste(readLines("model.txt"), collapse = "\n")
@@ -125,9 +125,46 @@ trees <- function() {
   list(seconds = seconds[["elapsed"]] / n_trees, leaves = lapply(grown, traverse, dataset = data))
 }
 
+item_fit <- function() {
+  library(mirt)
+  fit <- mirt(data, 1, verbose = FALSE)
+  below <- function(table) abs(table[lower.tri(table)])
+  job <- switch(
+    task,
+    item_fit = function() itemfit(fit)$S_X2,
+    local_dependence = function() {
+      residuals(fit, type = "Q3", verbose = FALSE)
+      below(residuals(fit, type = "LD", verbose = FALSE))
+    },
+    person_fit = function() personfit(fit)$Zh,
+    function() fscores(fit, method = "EAPsum", full.scores = FALSE, verbose = FALSE)[[2]]
+  )
+  timed(job, function(figures) list(figures = figures))
+}
+
+ladder <- function() {
+  library(semTools)
+  kinds <- c("thresholds", "loadings", "intercepts", "residuals")
+  rung <- function(k) {
+    equal <- if (k) kinds[1:k] else ""
+    across <- list(group = "group", group.equal = equal)
+    if (task == "waves") across <- list(longFacNames = list(t = c("t1", "t2")), long.equal = equal)
+    do.call(measEq.syntax, c(across, list(
+      configural.model = syntax, data = data, ordered = setdiff(names(data), "group"),
+      parameterization = "theta", return.fit = TRUE
+    )))
+  }
+  timed(function() {
+    fits <- lapply(0:4, rung)
+    sapply(1:4, function(k) lavTestLRT(fits[[k]], fits[[k + 1]], model.names = 1:2)[2, "Chisq diff"])
+  }, function(figures) list(figures = figures))
+}
+
 traverse <- function(tree, dataset) semtree:::traverse(tree, dataset)
 run <- switch(
   task, tree = , random_tree = trees, moderate = moderation,
+  item_fit = , local_dependence = , person_fit = , sum_score_table = item_fit,
+  groups = , waves = ladder,
   cfa = , wlsmv = , map = , path = , mimic = , mediation = factor_analysis, item_response
 )
 jsonlite::write_json(run(), "answer.json", auto_unbox = TRUE, digits = NA)

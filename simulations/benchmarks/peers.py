@@ -22,11 +22,23 @@ from simulations.benchmarks.jobs import Answer, Job
 from simulations.benchmarks.timing import best_time
 
 _REGRESSIONS = ("path", "mimic", "mediation")
+_ITEM_FIT = ("item_fit", "local_dependence", "person_fit", "sum_score_table")
 _R_PACKAGES = {
     "semtree": ("random_tree", "tree"),
-    "mirt": ("multigroup", "twopl", "graded", "gpcm", "threepl", "eap", "five_graded", "latent"),
+    "mirt": (
+        "multigroup",
+        "twopl",
+        "graded",
+        "gpcm",
+        "threepl",
+        "eap",
+        "five_graded",
+        "latent",
+        *_ITEM_FIT,
+    ),
     "lavaan": ("cfa", "wlsmv", "map", *_REGRESSIONS),
     "regDIF": ("moderate",),
+    "semTools": ("groups", "waves"),
 }
 _R_METHODS = {"five_graded": ("QMCEM", "MHRM")}  # where the default cannot do the job
 _r_results: dict[tuple[str, str], dict[str, Any]] = {}
@@ -40,7 +52,7 @@ def timed(job: Job) -> Iterator[tuple[str, float, Answer]]:
             seconds, result = best_time(call, warm_up=False)
             yield f"{package} (Python)", seconds, read(result)
     for package, tasks in _R_PACKAGES.items():
-        if job.task in tasks and _has_r_package(package):
+        if job.task.partition(".")[0] in tasks and _has_r_package(package):
             for method in _R_METHODS.get(job.task, ("",)):
                 if (job.task, method) not in _r_results:
                     _r_results[job.task, method] = _run_r(job, method)

@@ -2,11 +2,12 @@
 
 import gc
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 
-from simulations.benchmarks import peers
+from simulations.benchmarks import diagnostics, peers
 from simulations.benchmarks.jobs import Job, jobs
 from simulations.benchmarks.timing import best_time
 
@@ -14,7 +15,7 @@ from simulations.benchmarks.timing import best_time
 def compare(seed: int, published_trees: int, only: str) -> pd.DataFrame:
     """A row per job and package. `excess_error` is a peer's error less ours."""
     wanted = only.lower().split(",")
-    every = jobs(seed, published_trees)
+    every = chain(jobs(seed, published_trees), diagnostics.jobs(seed))
     chosen = (job for job in every if any(word in job.title.lower() for word in wanted))
     return pd.DataFrame(row for job in chosen for row in _rows(job))
 
