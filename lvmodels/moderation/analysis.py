@@ -64,7 +64,7 @@ def moderate(
     population, names = Population.of(problem.layout), list(problem.codebook.names)
     directions = Directions.of(population, solution, anchors)
     forced = {_forced(effect, basis, directions) for effect in force}
-    kinds = dict.fromkeys(_left_to_groups(single, basis, data, sample.group, directions), "none")
+    kinds = dict.fromkeys(left_to_groups(single, basis, data, sample.group, directions), "none")
     kinds |= dict.fromkeys(forced, "forced")
     search = Search(solution, population, basis, data, directions, kinds)
     search.settle()
@@ -113,7 +113,7 @@ def _forced(effect: Sequence[str], basis: Basis, directions: Directions) -> Forc
     return covariate, subject, parameter
 
 
-def _left_to_groups(
+def left_to_groups(
     single: Calibration, basis: Basis, data: pd.DataFrame, group: Ints, directions: Directions
 ) -> Iterator[Forced]:
     """The effects of a covariate that only groups differ in, where each has its own parameter."""

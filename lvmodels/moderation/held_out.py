@@ -7,18 +7,20 @@ import pandas as pd
 
 from lvmodels.arrays import Floats
 from lvmodels.estimation.solve import solve
+from lvmodels.moderation.analysis import left_to_groups
 from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.directions import Directions
 from lvmodels.moderation.fitting import Search
 from lvmodels.moderation.population import Population
 from lvmodels.problem import Problem
+from lvmodels.scoring.calibration import Calibration
 
 _HELD_OUT = 0.3
 _MOST_PEOPLE = 15_000  # enough to tell; a larger sample only gains more
 
 
 def held_out_gains(
-    problem: Problem, covariates: Sequence[str], anchors: Sequence[str]
+    problem: Problem, single: Calibration, covariates: Sequence[str], anchors: Sequence[str]
 ) -> pd.DataFrame:
     """Refit without some people or clusters. Rows are the models that subgroups are compared with:
     the mean `gain` in those people's log-likelihood, its `se`, and their number `n`.
@@ -37,7 +39,9 @@ def held_out_gains(
     population = Population.of(layout)
     basis = Basis.learn(data.iloc[kept], covariates, train.weights, for_forest=True)
     directions = Directions.of(population, solution, anchors)
-    search = Search(solution, population, basis, data.iloc[kept], directions)
+    idle = left_to_groups(single, basis, data.iloc[kept], train.group, directions)
+    kinds = dict.fromkeys(idle, "none")
+    search = Search(solution, population, basis, data.iloc[kept], directions, kinds)
 
     def loglik() -> Floats:
         offsets = search.offsets(search.basis.columns(data.iloc[tested]), search.coefficients)

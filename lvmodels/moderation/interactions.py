@@ -19,7 +19,7 @@ from lvmodels.moderation.basis import Term
 from lvmodels.moderation.rules import Condition, Rule, joined, members
 
 _FEWEST = 30  # people in a subgroup, and outside it
-_MARGIN = 1.0  # of a log Bayes factor, for the third conditions that were tried
+_MARGIN = 3.0  # of a log Bayes factor, for the third conditions that were tried
 _MOST_CUTS, _MOST_LEVELS, _MOST_IN_SUBSETS = 20, 16, 5
 _BEST_PER_TABLE, _DEEPENED, _SHORTLIST, _MOST_RULES = 4, 24, 240, 16
 
@@ -142,8 +142,10 @@ def _forward(
     net = gram - overlap @ overlap.T, totals - overlap @ (white.T @ (columns.T @ gradients))
     views, chosen = [(gram, totals), net], list[int]()
     sizes = gram.diagonal().copy()
+    # A few odd people can make a small subgroup's gradient large, but then its spread is too.
+    noise = np.sqrt((indicators @ gradients**2 / shares[:, None]).clip(1))
     while len(chosen) < _MOST_RULES:
-        alone, beside = (evidence.weigh(t, g.diagonal().clip(0)) for g, t in views)
+        alone, beside = (evidence.weigh(t / noise, g.diagonal().clip(0)) for g, t in views)
         is_new = views[1][0].diagonal() > 0.02 * sizes
         strength = np.where(is_new, np.maximum(alone, beside), -np.inf)
         if strength.max() < least:

@@ -61,7 +61,7 @@ class Correction:
         """See `held_out_gains`. It has no rows where too few people are left to refit on."""
         names = self.moderation.calibration.basis.names
         try:
-            return held_out_gains(self.root.problem, names, self.anchors)
+            return held_out_gains(self.root.problem, self.root.calibration, names, self.anchors)
         except LVError:
             return pd.DataFrame(columns=["gain", "se", "n"], dtype=float).rename_axis("over")
 
