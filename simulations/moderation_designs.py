@@ -89,7 +89,7 @@ def planted(design: str, seed: int | np.random.Generator) -> Planted:
             rng.normal(0, 0.4, 30)[country] + 0.2 * age,
             rng.normal(0, 0.15, 30)[country],
         )
-        shifts = rng.choice([-1.0, 0.0, 1.0], (30, p), p=[0.125, 0.75, 0.125])[country]
+        shifts = 1.0 * rng.choice([-1, 0, 1], (30, p), p=[0.125, 0.75, 0.125])[country]
         biased = {"country": list(range(p))}
     elif design == "clean":
         means = 0.3 * age + 0.4 * sex

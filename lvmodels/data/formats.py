@@ -169,7 +169,7 @@ def _near_and_inside(answers: Floats, hole: _Hole) -> tuple[Mask, Mask]:
     return near, near & (answers != hole.low) & (answers != hole.high)
 
 
-def _surprise(mine: Floats, theirs: Floats, inside: Floats) -> float:
+def _surprise(mine: np.ndarray, theirs: np.ndarray, inside: np.ndarray) -> float:
     """Minus the log chance that `inside` draws from both groups' people all come from theirs."""
     both = _ODDS * mine + theirs
     ways = gammaln(both + 1) - gammaln(both - inside + 1)
@@ -186,7 +186,7 @@ def _refusal(
         given = [categories[int(v)] if categories else plain(v) for v in usage.of(groups)]
         return str(given) if len(given) <= MOST_SCALE_POINTS else f"{given[0]!r} to {given[-1]!r}"
 
-    others = [codebook.group_labels[h] for h in np.flatnonzero(holes[0].donors)]
+    others = [codebook.group_labels[h] for h in np.flatnonzero(holes[0].donors).tolist()]
     who = f"Item {items[0]!r} seems" if len(items) == 1 else f"Items {listed(items)} seem"
     return DataError(
         f"{who} to have other response options in the group {codebook.group_labels[g]!r} than in "

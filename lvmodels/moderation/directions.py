@@ -119,7 +119,9 @@ def _of_items(
     if has_gap.any(axis=1).sum() > 1:
         yield Direction(EVERY_ITEM, "log_gaps", "common", _LOG_UNIT, at.stretch[has_gap])
         alike = np.array(items.n_categories) == np.bincount(items.n_categories)[1:].argmax() + 1
-        for k in np.flatnonzero(has_gap[alike].sum(axis=0) > 1) if items.n_cuts > 2 else ():
+        for k in (
+            np.flatnonzero(has_gap[alike].sum(axis=0) > 1).tolist() if items.n_cuts > 2 else ()
+        ):
             places = at.stretch[alike & has_gap[:, k], k]
             yield Direction(EVERY_ITEM, f"log_gap_{k}", "common", _LOG_UNIT, places)
     signs = np.sign(m.loadings[free & items.ordinal].sum(axis=1))

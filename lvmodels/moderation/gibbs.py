@@ -37,7 +37,7 @@ class Chain:
 
     def run(
         self, quadratic: Quadratic, centre: Floats, n_sweeps: int, n_draws: int = 0
-    ) -> tuple[Floats, Floats]:
+    ) -> tuple[Floats, np.ndarray]:
         """The posterior mean and some draws, for a quadratic in the change from `centre`."""
         gradient, roots, overlap, centres, blocks, _ = quadratic
         block_of = blocks.block_of[self.order]

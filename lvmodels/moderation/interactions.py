@@ -127,7 +127,7 @@ def _crossed(
 
 
 def _forward(
-    indicators: Floats, evidence: Evidence, columns: sparse.csr_array, least: float
+    indicators: np.ndarray, evidence: Evidence, columns: sparse.csr_array, least: float
 ) -> list[int]:
     """Choose candidates one by one, each net of those before it.
 

@@ -24,7 +24,7 @@ class Offsets(NamedTuple):
     stretch: Any  # items x thresholds: the log of the gap below each
 
     @classmethod
-    def of(cls, flat: Floats, items: Items) -> Offsets:
+    def of(cls, flat: np.ndarray, items: Items) -> Offsets:
         """Views of a people x offsets array."""
         p = len(items.names)
         n_factors = (flat.shape[1] - p * (3 + items.n_cuts)) // 2

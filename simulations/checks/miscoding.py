@@ -4,8 +4,9 @@ Each data set has 4 to 12 items, ordinal or numeric, with random slopes, skew, k
 answers. Codes replace 1% to 5% of answers. Studies have `n` people each.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,9 @@ HONEST: dict[str, _Design] = {
     "0 to 10": lambda q, n: [q.rate(n, 11, q.rng.uniform(-2, 2), 0.6)],
     "uneven codes": _uneven,
     "skewed counts": lambda q, n: [q.count(n), q.count(n, q.rng.uniform(-2, 2))],
-    "sum scores": lambda q, n: [sum(q.rate(n, 4, mean) for _ in range(3)) for mean in (0, -1.5)],
+    "sum scores": lambda q, n: [
+        np.sum([q.rate(n, 4, mean) for _ in range(3)], 0) for mean in (0, -1.5)
+    ],
     "small groups": _small_groups,
     "a far group": _far_group,
 }
@@ -103,9 +106,13 @@ _FORMATS = {
     "1-4 with 1-5": (range(1, 5), range(1, 6)),
     "0-4 with 1-5": (range(5), range(1, 6)),
 }
+_KINDS: list[tuple[Callable[..., Any], Mapping[str, tuple[Any, ...]]]] = [
+    (_coded, _CODES),
+    (_formats, _FORMATS),
+]
 MISCODED: dict[str, _Design] = {
     name + ", one item" * one_item: partial(design, *arguments, one_item)
-    for design, cases in ((_coded, _CODES), (_formats, _FORMATS))
+    for design, cases in _KINDS
     for name, arguments in cases.items()
     for one_item in (False, True)
 }
