@@ -4,6 +4,7 @@ theme:
 nav:
   - index.md
   - coming-from.md
+  - paper.md
   - Guide:
       - reading.md
       - models.md
