@@ -76,8 +76,9 @@ class Model(Specification):
         data
             One row per person.
         estimator
-            ``"ml"``, ``"wls"`` or ``"wlsmv"``. The default is ``"ml"``, which uses all that
-            the answers say, and allows for answers that are missing at random.
+            ``"ml"``, ``"mlr"``, ``"wls"`` or ``"wlsmv"``. The default is ``"ml"``, which uses all
+            that the answers say, and allows for answers that are missing at random. ``"mlr"`` adds
+            errors, tests and fit indices for numeric items that are not normal.
         weights, cluster
             Columns of sampling weights and of cluster labels.
         priors

@@ -16,6 +16,7 @@ from lvmodels.data.refusals import refuse_degenerate_groups, refuse_too_many_cat
 from lvmodels.data.responses import Responses
 from lvmodels.errors import DataError, FitNote, ModelError, require_choice, suggestion
 from lvmodels.estimation.penalty import ModePriors, Penalty
+from lvmodels.estimation.solve import LIKELIHOODS
 from lvmodels.families import FAMILIES, GRADED
 from lvmodels.problem import Problem
 from lvmodels.spec.invariance import INVARIANT_ITEMS, Invariance
@@ -134,7 +135,7 @@ class Specification:
         priors: ModePriors | None = None,
     ) -> Problem:
         """Check and encode the data and lay out the parameters, without estimating them."""
-        if priors and estimator != "ml":
+        if priors and estimator not in LIKELIHOODS:
             raise ModelError(f"priors need a likelihood, which {estimator.upper()} has not.")
         codebook = Codebook.learn(
             data, self.items, self.ordinal_items, self.link, self.group, self.reference,
@@ -168,11 +169,17 @@ class Specification:
     def choose_estimator(self, estimator: str | None) -> str:
         """The default estimator, or the one asked for if it suits the model."""
         name = "ml" if estimator is None else str(estimator).lower()
-        require_choice("estimator", name, ("ml", "wls", "wlsmv"))
-        if name != "ml":
-            self.refuse_regressions(name.upper(), "Use estimator='ml'.")
+        require_choice("estimator", name, (*LIKELIHOODS, "wls", "wlsmv"))
+        if name == "mlr" and self.ordinal_items:
+            raise ModelError(
+                f"MLR is for numeric items, but {self.ordinal_items[0]!r} is ordinal. Use "
+                "estimator='ml' or 'wlsmv', or treat the answers as numbers."
+            )
+        if name in LIKELIHOODS:
+            return name
+        self.refuse_regressions(name.upper(), "Use estimator='ml'.")
         for item, family in self.families.items():
-            if name != "ml" and not FAMILIES[family].has_normal_residual:
+            if not FAMILIES[family].has_normal_residual:
                 raise ModelError(
                     f"{name.upper()} needs graded items with link='probit', but {item!r} is "
                     f"{FAMILIES[family].title}."

@@ -50,7 +50,7 @@ def moderate(
     """Fit the moderated model, and write its `FILES`."""
     model, prior = modelling.build(), scoring.of_moderated
     if modelling.estimator not in (None, "ml"):
-        raise ModelError("--moderate needs a likelihood; leave --estimator out.")
+        raise ModelError("--moderate estimates by plain ML; leave --estimator out.")
     covariates, anchors = listed(moderating.moderate or ()), listed(moderating.anchors or ())
     with outputs.keeping_a_failed_fit():
         moderated = model.moderate(

@@ -41,7 +41,8 @@ class ModelOptions:
     partial
         Items or parameters that may differ between groups, such as A3 or "A3 | t1".
     estimator
-        By default ml, which allows for answers that are missing at random.
+        By default ml, which allows for answers that are missing at random; mlr adds errors
+        and tests for numeric items that are not normal.
     weights
         A column of sampling weights.
     cluster
@@ -57,7 +58,7 @@ class ModelOptions:
     reference: str | None = None
     equal: Annotated[list[str] | None, SEVERAL] = None
     partial: Annotated[list[str] | None, SEVERAL] = None
-    estimator: Literal["ml", "wls", "wlsmv"] | None = None
+    estimator: Literal["ml", "mlr", "wls", "wlsmv"] | None = None
     weights: str | None = None
     cluster: str | None = None
 

@@ -134,6 +134,11 @@ class Estimator(ABC):
     def __init__(self, layout: Layout, responses: Responses) -> None:
         self.responses = responses
 
+    @cached_property
+    def is_robust(self) -> bool:
+        """Whether errors and tests rest on the contributions' spread, as any design needs."""
+        return self.responses.is_complex
+
     def coarsen(self) -> None:  # noqa: B027
         """Allow approximations that cost far less accuracy than sampling does."""
 
@@ -176,7 +181,7 @@ class Estimator(ABC):
 
     def sandwich(self, point: Point, bread: Floats) -> Floats:
         """The inverse information, made to allow for the design."""
-        if not self.responses.is_complex:
+        if not self.is_robust:
             return bread
         influence = self.responses.cluster_totals(point.contributions()) @ bread
         return influence.T @ influence
@@ -197,6 +202,10 @@ class Estimator(ABC):
     @abstractmethod
     def baseline(self) -> ChiSquare:
         """The same test for independent items."""
+
+    def for_indices(self, point: Point, test: ChiSquare, baseline: ChiSquare) -> list[ChiSquare]:
+        """The statistics, of the model and its baseline, that RMSEA, CFI and TLI come from."""
+        return [test, baseline]
 
     @abstractmethod
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from lvmodels.arrays import Floats, Ints, Mask
+from lvmodels.arrays import Floats, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
 from lvmodels.estimation.normal_point import NormalPoint, PathPoint
@@ -42,7 +42,7 @@ class NormalML(Estimator):
 
     def at(self, layout: Layout, theta: Floats) -> NormalPoint:
         kind = PathPoint if isinstance(layout, PathLayout) else NormalPoint
-        return kind(self.responses, self.samples, layout, theta)
+        return kind(self.responses, self.samples, layout, theta, self.is_robust)
 
     def loglik(self, point: Point) -> float:
         return point.value - sum(fit.value for fit in self._covariates.values())
@@ -52,12 +52,13 @@ class NormalML(Estimator):
         n_free = whitener(point.expected_information()).shape[1]
         n_free += sum(_n_moments(fit.sample.together) for fit in self._covariates.values())
         test = self._against_saturated(point.value, n_free)
-        if test.obstacle or test.df <= 0 or not self.responses.is_complex:
+        if test.obstacle or test.df <= 0 or not self.is_robust:
             return test
         if not is_strained(self.responses, test.df):
-            effect = self._design_effect(point.information(), point.contributions(), slice(None))
+            totals = self.responses.cluster_totals(point.contributions())
+            effect = _design_effect(point.information(), totals)
             effect += sum(
-                self._free_moments_effect(g, fit, fit.sample.together)
+                _design_effect(*self._of_moments(g, fit, fit.sample.together))
                 for g, fit in self._covariates.items()
             )
             # Yuan and Bentler's correction, in the form that Mplus and lavaan's MLR use.
@@ -70,9 +71,9 @@ class NormalML(Estimator):
         fits = {g: self._independent(sample) for g, sample in self.samples.items()}
         n_free = sum(_n_moments(free) for _, free in fits.values())
         test = self._against_saturated(sum(fit.value for fit, _ in fits.values()), n_free)
-        if test.obstacle or test.df <= 0 or not self.responses.is_complex:
+        if test.obstacle or test.df <= 0 or not self.is_robust:
             return test
-        effect = sum(self._free_moments_effect(g, *fit) for g, fit in fits.items())
+        effect = sum(_design_effect(*self._of_moments(g, *fit)) for g, fit in fits.items())
         scaling = (self._saturated_effect - effect) / test.df
         if scaling <= 0 or is_strained(self.responses, test.df):
             scaling = self._saturated_effect / (test.df + n_free)
@@ -119,20 +120,24 @@ class NormalML(Estimator):
 
     @cached_property
     def _saturated_effect(self) -> float:
-        samples = self.samples.items()
-        return sum(self._free_moments_effect(g, s.saturated, s.together) for g, s in samples)
+        return sum(_design_effect(*self._saturated(g)) for g in self.samples)
 
-    def _free_moments_effect(self, group: int, fit: Gaussian, free: Mask) -> float:
-        """The design effect of a model whose parameters are the means and these covariances."""
-        moves, rows = _free_moments(free), self.responses.group_rows[group]
-        information = fit.information(*moves, observed=True)
-        return self._design_effect(information, fit.contributions(*moves), rows)
+    def _saturated(self, group: int) -> tuple[Floats, Floats]:
+        sample = self.samples[group]
+        return self._of_moments(group, sample.saturated, sample.together)
+
+    def _of_moments(self, group: int, fit: Gaussian, free: Mask) -> tuple[Floats, Floats]:
+        """The information and clusters' contributions, for the means and these covariances."""
+        moves = free_moments(free)
+        everyone = np.zeros((len(self.responses), len(moves[0])))
+        everyone[self.responses.group_rows[group]] = fit.contributions(*moves)
+        return fit.information(*moves, observed=True), self.responses.cluster_totals(everyone)
 
     def _spread(self, point: NormalPoint) -> Spread:
         """From people's gradients of the saturated model, at the moments that this one implies."""
         shares, jacobians, by_given, end = [], [], [], 0
         for g, (fit, d_mean, d_cov) in point.parts.items():
-            moves = _free_moments(fit.sample.together)
+            moves = free_moments(fit.sample.together)
             information = fit.information(*moves, observed=False)
             root = whitener(information)
             span, end = slice(end, end + root.shape[1]), end + root.shape[1]
@@ -144,21 +149,17 @@ class NormalML(Estimator):
             jacobian = np.zeros((root.shape[1], point.layout.n_free))
             jacobian[:, point.layout.placements[g].columns] = (by_moment @ information @ root).T
             jacobians.append(jacobian)
-            d_mean, d_cov = _given_moments(fit.cov, self.given)
+            d_mean, d_cov = given_moments(fit.cov, self.given)
             by_given.append((np.hstack([d_mean, d_cov[:, lower]]) @ information @ root).T)
         basis = column_basis(np.hstack([np.vstack(jacobians), block_diag(*by_given)]))
         return Spread.of(self.responses, shares, basis)
 
-    def _design_effect(
-        self, information: Floats, contributions: Floats, rows: Ints | slice
-    ) -> float:
-        everyone = np.zeros((len(self.responses), len(information)))
-        everyone[rows] = contributions
-        totals = self.responses.cluster_totals(everyone)
-        return float((inverse(information) * (totals.T @ totals)).sum())
+
+def _design_effect(information: Floats, totals: Floats) -> float:
+    return float((inverse(information) * (totals.T @ totals)).sum())
 
 
-def _free_moments(free: Mask) -> tuple[Floats, Floats]:
+def free_moments(free: Mask) -> tuple[Floats, Floats]:
     """How the mean and covariance move with the means and then these covariances."""
     p = len(free)
     a, b = np.nonzero(np.tril(free))
@@ -171,9 +172,9 @@ def _n_moments(free: Mask) -> int:
     return int(np.tril(free).sum() + free.trace())
 
 
-def _given_moments(cov: Floats, given: Mask) -> tuple[Floats, Floats]:
+def given_moments(cov: Floats, given: Mask) -> tuple[Floats, Floats]:
     """How the mean and covariance move with the covariates' own, while the regressions stay."""
     among = np.ix_(given, given)
-    d_mean, d_cov = _free_moments(np.ones_like(cov[among], bool))
+    d_mean, d_cov = free_moments(np.ones_like(cov[among], bool))
     slopes = np.linalg.solve(cov[among], cov[given])
     return d_mean @ slopes, slopes.T @ d_cov @ slopes

@@ -23,8 +23,14 @@ class NormalPoint(Point):
     """The log-likelihood, summed over groups."""
 
     def __init__(
-        self, responses: Responses, samples: dict[int, NormalSample], layout: Layout, theta: Floats
+        self,
+        responses: Responses,
+        samples: dict[int, NormalSample],
+        layout: Layout,
+        theta: Floats,
+        is_robust: bool,
     ) -> None:
+        self.is_robust = is_robust
         self.responses, self.layout, self.theta = responses, layout, theta
         self.value, self.gradient = 0.0, np.zeros(layout.n_free)
         self.fits: dict[int, Gaussian] = {}
@@ -51,8 +57,12 @@ class NormalPoint(Point):
         )
 
     def information(self) -> Floats:
-        if self.responses.is_complete and not self.responses.is_complex:
+        if self.responses.is_complete and not self.is_robust:
             return self._complete_information
+        return self._observed_information
+
+    @cached_property
+    def _observed_information(self) -> Floats:
         by_group = {}
         for g, (fit, d_mean, d_cov) in self.parts.items():
             by_group[g] = fit.information(d_mean, d_cov, observed=True) - self._curvature(g)

@@ -16,6 +16,7 @@ from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.newton import maximise
 from lvmodels.estimation.normal import NormalML
 from lvmodels.estimation.penalty import PenalisedPoint, Penalty, with_family_priors
+from lvmodels.estimation.robust import RobustML
 from lvmodels.estimation.start import start_values
 from lvmodels.estimation.wls import DiagonalWLS, FullWLS
 from lvmodels.linalg import flat_variables, inverse
@@ -24,6 +25,8 @@ from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 from lvmodels.spec.paths import PathLayout
 
+#: The estimators that maximise a likelihood.
+LIKELIHOODS = ("ml", "mlr")
 _FINAL = 1e-8  # the tolerance of a fit that is reported
 
 
@@ -139,7 +142,7 @@ def _estimator_class(name: str, layout: Layout) -> type[Estimator]:
         return ConditionalML
     if name == "ml":
         return MarginalML if layout.items.any_ordinal else NormalML
-    return FullWLS if name == "wls" else DiagonalWLS
+    return {"mlr": RobustML, "wls": FullWLS, "wlsmv": DiagonalWLS}[name]
 
 
 def _first_point(method: Estimator, layout: Layout) -> Point:

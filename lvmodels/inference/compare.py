@@ -14,6 +14,7 @@ from lvmodels.arrays import Floats
 from lvmodels.errors import DataError, FitError, ModelError
 from lvmodels.estimation.base import ChiSquare
 from lvmodels.estimation.penalty import is_on_extras_only
+from lvmodels.estimation.solve import LIKELIHOODS
 from lvmodels.estimation.spread import Spread
 from lvmodels.families import FAMILIES
 from lvmodels.graphs import compiled
@@ -33,8 +34,8 @@ def compare(*fits: Estimates, **named: Estimates) -> pd.DataFrame:
     """Test each fit against the next freer one, as lavaan's `anova` does.
 
     The test is the likelihood ratio, or the difference in chi-square under WLS. Under WLSMV,
-    weights or clusters it is scaled and shifted (Satorra, 2000). With guessing, the ratio
-    includes its prior, which both fits must share.
+    weights or clusters it is scaled and shifted (Satorra, 2000). Under MLR it is scaled (Satorra
+    and Bentler, 2001). With guessing, the ratio includes its prior, which both fits must share.
 
     Parameters
     ----------
@@ -177,7 +178,7 @@ def _stop_at_a_match(intermediate_result: OptimizeResult) -> None:
 def _difference(free: Estimates, restricted: Estimates) -> ChiSquare:
     df, sample = len(free.theta) - len(restricted.theta), free.problem.sample
     estimator, point = free.solution.estimator, free.solution.point
-    if free.estimator == "ml":
+    if free.estimator in LIKELIHOODS:
         statistic = 2 * (_log_posterior(free) - _log_posterior(restricted))
     else:
         statistic = 2 * (point.value - restricted.solution.point.value)
@@ -186,6 +187,11 @@ def _difference(free: Estimates, restricted: Estimates) -> ChiSquare:
         return test.withheld(estimator.obstacle)
     if free.estimator == "wls" or (free.estimator == "ml" and not sample.is_complex):
         return test
+    if free.estimator == "mlr":
+        wide, narrow = free.solution.test, restricted.solution.test
+        scaling = (narrow.df * narrow.scaling - wide.df * wide.scaling) / df
+        if scaling > 0 and wide.shift == narrow.shift == 0:
+            return replace(test, scaling=scaling)
     restrictions, bread = _restrictions(free, restricted), inverse(point.regular_information())
     robust = restrictions.T @ estimator.sandwich(point, bread) @ restrictions
     effects = inverse(restrictions.T @ bread @ restrictions) @ robust

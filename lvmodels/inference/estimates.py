@@ -52,7 +52,7 @@ class Estimates:
 
     @property
     def estimator(self) -> str:
-        """`"ml"`, `"wls"` or `"wlsmv"`."""
+        """`"ml"`, `"mlr"`, `"wls"` or `"wlsmv"`."""
         return self.problem.estimator
 
     @property

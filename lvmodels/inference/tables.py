@@ -3,22 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from lvmodels.estimation.base import ChiSquare
+from lvmodels.estimation.robust import RobustML
 from lvmodels.estimation.solve import Solution
 from lvmodels.problem import Problem
 
 
 def measures(solution: Solution) -> pd.Series:
-    """Where a test is corrected (WLSMV, weights, clusters), the indices use the corrected one."""
+    """The indices follow a corrected test (WLSMV, weights, clusters); MLR has robust ones."""
     estimator, point = solution.estimator, solution.point
     test, baseline = solution.test, estimator.baseline()
     if test.obstacle:
         baseline = baseline.withheld(test.obstacle)
     n, n_free, loglik = len(estimator.responses), point.layout.n_free, estimator.loglik(point)
-    misfit = max(test.statistic - test.df, 0.0)
-    worst = max(baseline.statistic - baseline.df, misfit, 1e-300)
-    with np.errstate(all="ignore"):
-        ratio, baseline_ratio = (np.divide(t.statistic, t.df) for t in (test, baseline))
-        tli = (baseline_ratio - ratio) / (baseline_ratio - 1)
+    indices = estimator.for_indices(point, test, baseline)
     by_name = {
         "n": n,
         "npar": n_free,
@@ -28,20 +26,32 @@ def measures(solution: Solution) -> pd.Series:
         "chisq": test.statistic,
         "df": test.df,
         "pvalue": test.pvalue,
-        "rmsea": test.rmsea,
-        "rmsea_lower": test.rmsea_bound(0.95),
-        "rmsea_upper": test.rmsea_bound(0.05),
-        "cfi": 1 - misfit / worst,
-        "tli": tli,
+        **_indices(*indices),
         "srmr": estimator.residuals(point)[1],
         "chisq_unscaled": test.unscaled,
         "scaling": test.scaling,
         "baseline_chisq": baseline.statistic,
         "baseline_df": baseline.df,
     }
+    if isinstance(estimator, RobustML):
+        by_name |= {f"{name}_scaled": value for name, value in _indices(test, baseline).items()}
     series = pd.Series(by_name, dtype=float, name=test.name)
     series.attrs["why_untested"] = test.obstacle
     return series
+
+
+def _indices(test: ChiSquare, baseline: ChiSquare) -> dict[str, float]:
+    misfit, at_baseline = ((t.statistic - t.df) / t.n for t in (test, baseline))
+    worst = max(at_baseline, misfit, 1e-300)
+    with np.errstate(all="ignore"):
+        tli = 1 - np.divide(misfit, test.df) / np.divide(at_baseline, baseline.df)
+    return {
+        "rmsea": test.rmsea,
+        "rmsea_lower": test.rmsea_bound(0.95),
+        "rmsea_upper": test.rmsea_bound(0.05),
+        "cfi": 1 - max(misfit, 0.0) / worst,
+        "tli": tli,
+    }
 
 
 def residual_correlations(problem: Problem, solution: Solution) -> pd.DataFrame:

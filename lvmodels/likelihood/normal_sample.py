@@ -92,18 +92,17 @@ class Gaussian:
 
     def information(self, d_mean: Floats, d_cov: Floats, observed: bool) -> Floats:
         """Summed over missing patterns, taking the moments as linear in the parameters."""
-        sample, total = self.sample, np.zeros((len(d_mean), len(d_mean)))
-        for size, mean, cov, precision in zip(
-            sample.sizes, sample.means, sample.covs, self.precisions, strict=True
-        ):
-            if not observed:
-                total += size * _information(d_mean, d_cov, precision)
-                continue
-            pull = precision @ (mean - self.mean)
-            spread = precision @ cov @ precision + np.outer(pull, pull) - precision / 2
-            cross = d_mean @ precision @ (d_cov @ pull).T
-            total += size * (_information(d_mean, d_cov, precision, spread) + cross + cross.T)
-        return total
+        sample, precisions, n = self.sample, self.precisions, len(d_mean)
+        weighted, flat = precisions * sample.sizes[:, None, None], d_cov.reshape(n, -1)
+        total, spreads = d_mean @ weighted.sum(axis=0) @ d_mean.T, precisions / 2
+        if observed:
+            pulls = np.matvec(precisions, sample.means - self.mean)
+            spreads = precisions @ sample.covs @ precisions - spreads
+            spreads += pulls[:, :, None] * pulls[:, None]
+            by_both = weighted.reshape(len(pulls), -1).T @ pulls
+            cross = d_mean @ by_both.reshape(len(self.mean), -1) @ flat.T
+            total += cross + cross.T
+        return total + summed_products(weighted, d_cov, spreads).reshape(n, -1) @ flat.T
 
     def contributions(self, d_mean: Floats, d_cov: Floats) -> Floats:
         """People x parameters, weighted."""
@@ -117,15 +116,27 @@ class Gaussian:
         return gradients
 
 
-def _information(
-    d_mean: Floats, d_cov: Floats, precision: Floats, spread: Floats | None = None
-) -> Floats:
-    """One person's. `spread` is observed; its expectation is half the precision."""
+def summed_products(lefts: Floats, middles: Floats, rights: Floats) -> Floats:
+    """For each middle matrix, the sum over patterns of left @ middle @ right."""
+    n, p, _ = middles.shape
+    products = np.zeros((n, p, p))
+    if 2 * len(lefts) * n <= p * (len(lefts) + n):
+        for left, right in zip(lefts, rights, strict=True):
+            products += left @ middles @ right
+        return products
+    # With many patterns it is cheaper to sum over them first, for a row at a time.
+    for row in range(p):
+        summed = lefts[:, row].T @ rights.reshape(len(rights), -1)
+        products[:, row] = middles.reshape(n, -1) @ summed.reshape(-1, p)
+    return products
+
+
+def _information(d_mean: Floats, d_cov: Floats, precision: Floats) -> Floats:
+    """What one person is expected to give."""
     n, p = d_mean.shape
     left = d_cov.reshape(-1, p) @ precision
-    right = left / 2 if spread is None else d_cov.reshape(-1, p) @ spread
-    by_cov = left.reshape(n, -1) @ right.reshape(n, p, p).mT.reshape(n, -1).T
-    return d_mean @ precision @ d_mean.T + by_cov
+    by_cov = left.reshape(n, -1) @ left.reshape(n, p, p).mT.reshape(n, -1).T
+    return d_mean @ precision @ d_mean.T + by_cov / 2
 
 
 @kernel

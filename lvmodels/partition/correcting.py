@@ -10,6 +10,7 @@ import pandas as pd
 
 from lvmodels import limits
 from lvmodels.errors import FitError, FitWarning, LVError
+from lvmodels.estimation.solve import LIKELIHOODS
 from lvmodels.fit import Fit
 from lvmodels.moderated import Moderated
 from lvmodels.moderation.analysis import Moderation, check_request, moderate
@@ -34,7 +35,7 @@ class Correction:
     @property
     def obstacle(self) -> str:
         """Why the root cannot be moderated; empty if it can."""
-        if self.root.estimator != "ml":
+        if self.root.estimator not in LIKELIHOODS:
             return "it was not fitted by maximum likelihood"
         if len(self.root.model.items) > limits.MODERATED_ITEMS:
             return f"it has more than {limits.MODERATED_ITEMS} items"

@@ -20,7 +20,7 @@ def as_numeric(model: Model, problem: Problem) -> Problem:
         problem,
         codebook=codebook,
         layout=Layout(table, codebook.items, model.factors, structure.n_first_order),
-        estimator="ml",
+        estimator="mlr" if problem.estimator == "mlr" else "ml",
         penalty=None,
         _responses=replace(problem.responses, items=codebook.items),
     )

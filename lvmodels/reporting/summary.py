@@ -8,6 +8,7 @@ import pandas as pd
 
 from lvmodels.errors import FitError
 from lvmodels.estimation.penalty import with_family_priors
+from lvmodels.estimation.solve import LIKELIHOODS
 from lvmodels.inference.estimates import Estimates
 from lvmodels.inference.irt_parameters import latent_moments
 from lvmodels.reporting import regressions
@@ -81,10 +82,11 @@ def facts(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> pd.Se
         if np.isfinite(m["srmr"]):
             phrases["Fit"] = f"SRMR {m['srmr']:.3f}"
     elif m["df"] > 0:
-        name = f"scaled {m.name}" if any(design.values()) and fit.estimator == "ml" else m.name
+        is_scaled = fit.estimator == "mlr" or (fit.estimator == "ml" and any(design.values()))
+        name = f"scaled {m.name}" if is_scaled else m.name
         pvalue = "< .001" if m["pvalue"] < 0.001 else f"= {m['pvalue']:.3f}"
         phrases["Test"] = f"{name} = {m['chisq']:.2f}, df = {m['df']:.0f}, p {pvalue}"
-        phrases["Fit"] = (
+        phrases["Fit"] = "robust " * (fit.estimator == "mlr") + (
             f"RMSEA {m['rmsea']:.3f} (90% interval {m['rmsea_lower']:.3f} to "
             f"{m['rmsea_upper']:.3f}), CFI {m['cfi']:.3f}, TLI {m['tli']:.3f}, SRMR {m['srmr']:.3f}"
         )
@@ -102,9 +104,10 @@ def facts(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> pd.Se
 
 def estimator_name(fit: Estimates) -> str:
     """Such as "marginal ML" or "WLSMV"."""
-    if fit.estimator != "ml":
+    if fit.estimator not in LIKELIHOODS:
         return fit.estimator.upper()
-    name = "marginal ML" if fit.problem.codebook.categories else "normal-theory ML"
+    numeric = "robust ML (MLR)" if fit.estimator == "mlr" else "normal-theory ML"
+    name = "marginal ML" if fit.problem.codebook.categories else numeric
     return name if fit.problem.penalty is None else f"{name} with priors (posterior mode)"
 
 
