@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from lvmodels.errors import ModelError
+from lvmodels.errors import ModelError, require_choice
 from lvmodels.generating.answers import Seed, Sizes, simulate
 from lvmodels.inference.estimates import Estimates
 from lvmodels.inference.irt_parameters import irt_parameters
@@ -16,6 +17,7 @@ from lvmodels.reporting import summary
 from lvmodels.scoring.priors import Prior
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
     from lvmodels.inference.consistency import Consistency
@@ -121,6 +123,62 @@ class Fit(Estimates):
 
         self.model.refuse_regressions("sum_score_table")
         return sum_score_table(self.calibration, prior, within_group)
+
+    def modification_indices(self) -> pd.DataFrame:
+        """What freeing each fixed, absent or tied parameter would gain, largest first.
+
+        Returns
+        -------
+        A row per parameter and group: lhs, op, rhs and group; `mi`, the expected drop in the
+        unscaled chi-square or deviance; `epc`, the parameter's expected change; and an unadjusted
+        `pvalue`, which allows for MLR, WLSMV, weights and clusters as `mi` does not.
+        """
+        from lvmodels.inference.modifications import modification_indices
+
+        return modification_indices(self)
+
+    def omega(self, kind: str = "hierarchical", latent: bool = False) -> pd.Series:
+        """By factor, and any group: the reliability of the sum of its items, keyed its way.
+
+        Parameters
+        ----------
+        kind
+            ``"hierarchical"`` counts the variance due to that factor alone, and ``"total"`` that
+            due to all factors. They are the same where each item measures one factor.
+        latent
+            For ordinal items: sum their latent responses instead of their category numbers.
+        """
+        from lvmodels.inference.omega import omegas
+
+        require_choice("kind", kind, ("hierarchical", "total"))
+        return omegas(self)["omega" + "_total" * (kind == "total") + "_latent" * bool(latent)]
+
+    def sum_reliability(self) -> pd.DataFrame:
+        """Every form of `omega`, with counts of items and Cronbach's alpha, which needs rows."""
+        from lvmodels.inference.omega import sum_reliability
+
+        return sum_reliability(self)
+
+    def plausible_values(
+        self,
+        n: int = 10,
+        data: pd.DataFrame | None = None,
+        *,
+        condition_on: str | Sequence[str] = (),
+        within_group: bool = False,
+        seed: Seed = None,
+    ) -> xr.DataArray:
+        """`n` draws x people x factors, each under its own draw of the parameters.
+
+        `condition_on` names the columns that `pool_regression` will use as predictors. The values
+        are drawn under a regression of the first-order factors on them, the model's covariates and
+        the group, with the fit's weights and clusters.
+        """
+        from lvmodels.inference.imputing import plausible_values
+
+        return plausible_values(
+            self, n, data, condition_on, within_group, np.random.default_rng(seed)
+        )
 
     def consistency(
         self,

@@ -1,6 +1,9 @@
 """`lvmodels fit`."""
 
+from dataclasses import replace
+
 from lvmodels.cli.diagnosing import ITEM_FIT_FILES, ItemFit, item_fit_tables
+from lvmodels.cli.extras import NO_EXTRAS, PLAUSIBLE_VALUES, ExtraOptions
 from lvmodels.cli.moderating import FILES, NO_MODERATION, ModerationOptions, moderate
 from lvmodels.cli.notices import compile_notice
 from lvmodels.cli.options import DEFAULT_SCORING, ModelOptions, ScoreOptions
@@ -20,6 +23,7 @@ def fit(
     modelling: ModelOptions,
     moderating: ModerationOptions = NO_MODERATION,
     scoring: ScoreOptions = DEFAULT_SCORING,
+    extras: ExtraOptions = NO_EXTRAS,
     reading: FileOptions = DEFAULT_READING,
 ) -> None:
     """Fit one model to a survey and score people, allowing for biased items if asked."""
@@ -28,25 +32,34 @@ def fit(
     if moderating.moderate is not None:
         if item_fit:
             raise ModelError("--item-fit is for one model; leave --moderate out.")
+        if extras.files:
+            raise ModelError(f"--moderate writes no {extras.files[0]}; ask for it in another run.")
         outputs = Outputs(out, FILES, [file, *modelling.files])
         moderate(reading.read(file), outputs, modelling, moderating, scoring, reading, include_data)
         return
-    names = ["scores.csv", "parameters.csv", "report.html", "fit.lvm"]
-    outputs = Outputs(out, names + ITEM_FIT_FILES * item_fit, [file, *modelling.files])
+    names = ["scores.csv", "parameters.csv", "report.html", "fit.lvm"] + ITEM_FIT_FILES * item_fit
+    outputs = Outputs(out, [*names, *extras.files], [file, *modelling.files])
     model, data, how = modelling.build(), reading.read(file), scoring.of_fit
     fitted, unscored = model.fit(data, **modelling.estimation), None
     try:
         scores = fitted.scores(**how) if model.structure.has_scale else data[[]]
     except FitError as error:  # the estimates are still written, as they show what is wrong
         scores, unscored = data[[]].reindex(columns=list(model.factors)), error
+    try:
+        tables = {name: extras.table(name, fitted, scoring.within_group) for name in extras.files}
+    except FitError as error:
+        tables, unscored, outputs = {}, unscored or error, replace(outputs, names=names)
     prior = "group" if scoring.within_group else how["prior"]
     summary = fitted.summary(how["method"], prior)
-    tables = item_fit_tables(fitted, reading.id, how) if item_fit else {}
+    tables |= item_fit_tables(fitted, reading.id, how) if item_fit else {}
     with outputs.drafts() as drafts:
-        for name, table in tables.items():
-            drafts.table(name, table)
         drafts.scores(scores, data, reading.id)
         drafts.table("parameters.csv", fitted.parameters)
+        for name, table in tables.items():
+            if name == PLAUSIBLE_VALUES:
+                drafts.scores(table, data, reading.id, name)
+            else:
+                drafts.table(name, table)
         write_fit_report(fitted, drafts["report.html"], how["method"], prior)
         fitted.save(drafts["fit.lvm"], include_data)
         drafts.remember("fit.lvm", reading, scoring.after(ScoreOptions(prior="pooled")))

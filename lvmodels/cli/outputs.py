@@ -42,11 +42,13 @@ class Drafts(dict[str, Path]):
 
         write_table(table, self[name])
 
-    def scores(self, scores: pd.DataFrame, data: pd.DataFrame, id: str | None) -> None:
-        """Write scores.csv."""
+    def scores(
+        self, scores: pd.DataFrame, data: pd.DataFrame, id: str | None, name: str = "scores.csv"
+    ) -> None:
+        """Write a row per person."""
         from lvmodels.cli.spreadsheets import write_scores
 
-        write_scores(scores, data, id, self["scores.csv"])
+        write_scores(scores, data, id, self[name])
 
     def remember(self, name: str, reading: FileOptions, scoring: ScoreOptions) -> None:
         """Add to a saved file what `lvmodels score` needs to treat a new file like this one."""

@@ -102,8 +102,7 @@ class Codebook:
             values,
             self.groups(data, values),
             self.n_groups,
-            None if weights is None else _weights(column(data, weights, "the weights")),
-            None if cluster is None else _clusters(column(data, cluster, "the cluster")),
+            *sampling_design(data, weights, cluster),
             self.predictors.values(data) if self.predictors.covariates else None,
         )
 
@@ -218,6 +217,16 @@ def _group_codes(groups: pd.Series, labels: Sequence[Any]) -> Ints:
     codes, distinct = pd.factorize(groups)
     places = {label: g for g, label in enumerate(labels)}
     return np.array([*(places.get(plain(label), -1) for label in distinct), -1])[codes]
+
+
+def sampling_design(
+    data: pd.DataFrame, weights: str | None, cluster: str | None
+) -> tuple[Floats | None, Ints | None]:
+    """Each row's weight and the number of its cluster, from the columns that are named."""
+    return (
+        None if weights is None else _weights(column(data, weights, "the weights")),
+        None if cluster is None else _clusters(column(data, cluster, "the cluster")),
+    )
 
 
 def _weights(series: pd.Series) -> Floats:

@@ -112,6 +112,10 @@ class ConditionalPart(GroupPart):
             self.value = self.likelihood.value
         self._correct(layout, theta)
 
+    @property
+    def term_deviations(self) -> Floats:
+        return np.multiply(*self.covariates) if self.covariates else super().term_deviations
+
     def nearby(self, parameter: int) -> tuple[SharedLikelihood, float]:
         likelihood, _, step = self._along(parameter)
         return likelihood, step

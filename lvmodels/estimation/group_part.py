@@ -74,6 +74,11 @@ class GroupPart:
             return gradient + self.patterns.weights @ self.correction.gradients
         return gradient
 
+    @property
+    def term_deviations(self) -> Floats:
+        """Patterns x the covariates' terms, less their means."""
+        return np.empty((len(self.patterns.weights), 0))
+
     def nearby(self, parameter: int) -> tuple[SharedLikelihood, float]:
         """The likelihood a small step along one of the group's parameters, and that step."""
         matrices, step = self._stepped(parameter)

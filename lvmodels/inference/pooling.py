@@ -7,7 +7,9 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Ints
+from lvmodels.data.codebook import sampling_design
+from lvmodels.data.responses import sum_by
 from lvmodels.errors import DataError, ModelError, require_choice
 from lvmodels.linalg import column_basis
 from lvmodels.scoring.densities import tail_shares
@@ -20,13 +22,16 @@ def pool_regression(
     predictors: str | Sequence[str],
     factor: str | None = None,
     interval: float = 0.95,
+    *,
+    weights: str | None = None,
+    cluster: str | None = None,
 ) -> pd.DataFrame:
     """Regress a factor's plausible values on columns of the data, and pool the results.
 
     Parameters
     ----------
     values
-        From a posterior's or forest's `plausible_values`.
+        From any `plausible_values`.
     data
         The rows that they were drawn for, or some of them. Incomplete rows are left out.
     predictors
@@ -36,6 +41,8 @@ def pool_regression(
         Needed if there are several.
     interval
         The coverage of `lower` and `upper`.
+    weights, cluster
+        Columns of sampling weights and cluster labels; by default those of the values' fit.
 
     Returns
     -------
@@ -52,18 +59,37 @@ def pool_regression(
     require_choice("factor", factor, factors)
     outcomes = _aligned(values.sel(factor=factor), data)
     complete = np.isfinite(outcomes).all(axis=1) & data[predictors].notna().all(axis=1).to_numpy()
+    weight, clusters = sampling_design(
+        data, weights or values.attrs.get("weights"), cluster or values.attrs.get("cluster")
+    )
+    weight = np.ones(len(data)) if weight is None else weight
+    complete &= weight > 0
     design, outcomes = terms(data[complete], predictors), outcomes[complete]
     n, k = design.shape
     centred = design.to_numpy() - np.r_[0, design.mean().to_numpy()[1:]]
     if n <= k or column_basis(centred).shape[1] < k:
         raise DataError(f"The terms {list(design)} are collinear in the {n} complete rows.")
-    sizes = np.linalg.norm(design, axis=0)
-    influence = np.linalg.pinv(design.to_numpy() / sizes) / sizes[:, None]
+    root = np.sqrt(weight[complete])[:, None]
+    clusters = None if clusters is None else clusters[complete]
+    estimates, variances, df = _regression(design.to_numpy() * root, outcomes * root, clusters)
+    return rubin(pd.DataFrame(estimates.T, columns=design.columns), variances.T, df, interval)
+
+
+def _regression(
+    design: Floats, outcomes: Floats, cluster: Ints | None
+) -> tuple[Floats, Floats, int]:
+    """Terms x outcomes: the estimates and their sandwich variances; and the degrees of freedom."""
+    (n, k), sizes = design.shape, np.linalg.norm(design, axis=0)
+    influence = np.linalg.pinv(design / sizes) / sizes[:, None]
     estimates = influence @ outcomes
-    residuals = outcomes - design.to_numpy() @ estimates
-    leverage = (design.to_numpy() * influence.T).sum(axis=1, keepdims=True)
-    variances = influence**2 @ (residuals**2 / np.maximum(1 - leverage, 1e-12))
-    return rubin(pd.DataFrame(estimates.T, columns=design.columns), variances.T, n - k, interval)
+    residuals = outcomes - design @ estimates
+    if cluster is None:
+        leverage = (design * influence.T).sum(axis=1, keepdims=True)
+        return estimates, influence**2 @ (residuals**2 / np.maximum(1 - leverage, 1e-12)), n - k
+    totals = np.array([sum_by(residuals * each[:, None], cluster) for each in influence])
+    if (m := totals.shape[1]) < 2:
+        raise DataError("The complete rows are all in one cluster, which gives no standard error.")
+    return estimates, (totals**2).sum(axis=1) * m / (m - 1) * (n - 1) / (n - k), m - 1
 
 
 def rubin(

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Ints
 from lvmodels.likelihood import mixture, sweeps
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid
@@ -93,6 +93,20 @@ class SharedLikelihood:
                 by_cov = integral.by_cov.reshape(len(integral.loglik), -1)
                 gradients[people] += by_cov @ moves[:, -by_cov.shape[1] :].T
         return gradients
+
+    def in_predictors(self, people: Ints) -> list[Floats]:
+        """People x items x nodes: the slope and curvature of each answer's log-probability."""
+        by_column, ordinal = self._by_column(people), self.items.ordinal
+        for derivative in by_column:
+            derivative *= self.design.amounts[people, :, None]
+        if ordinal.all():
+            return by_column
+        widths = np.where(ordinal, 1, 3)
+        return [np.add.reduceat(each, widths.cumsum() - widths, axis=1) for each in by_column]
+
+    def _by_column(self, people: Ints) -> list[Floats]:
+        rows = self.design.rows[people]
+        return [self.table.slope.take(rows, axis=0), self.table.curvature.take(rows, axis=0)]
 
     def louis_correction(self, moves: Floats) -> Floats:
         """What the information lacks of the contributions' outer product, by Louis's identity.

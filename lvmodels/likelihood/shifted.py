@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lvmodels.arrays import Floats, Mask
+from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.likelihood import mixture
 from lvmodels.likelihood.cells import Cells
 from lvmodels.likelihood.form import Form
@@ -135,6 +135,14 @@ class ShiftedLikelihood(SharedLikelihood):
         by_slope = np.matvec(self._means_by_item(), by_effect)
         self.gradient[: by_slope.size] -= by_slope.ravel()
         self.gradient = np.append(self.gradient, by_effect)
+
+    def _by_column(self, people: Ints) -> list[Floats]:
+        slopes, curvatures = super()._by_column(people)
+        if len(personal := self._personal):
+            rows = self.design.rows[people][:, personal]
+            cells = self._personal_cells(rows, self.shifts.covariates[people])
+            slopes[:, personal], curvatures[:, personal] = cells.slope, cells.curvature
+        return [slopes, curvatures]
 
     def _by_shift(self) -> Floats:
         """People x items: the gradient in each item's predictor."""

@@ -8,6 +8,8 @@ import pandas as pd
 
 from lvmodels.errors import FitError, LVError
 from lvmodels.inference.estimates import Estimates
+from lvmodels.inference.modifications import modification_indices
+from lvmodels.inference.omega import sum_reliability
 from lvmodels.reporting import summary
 from lvmodels.reporting.pages import render, write_page
 from lvmodels.scoring.priors import Prior
@@ -16,6 +18,7 @@ _PACKAGE = "lvmodels.reporting"
 _MOST_ITEM_PLOTS = 24
 _MOST_RESIDUALS = 8
 _MOST_PAIR_WORK = 1e10  # people x parameters x items squared; a few seconds
+_MOST_WORK_ON_INDICES = 3e9  # people x items^2 x parameters: a few seconds
 
 
 def write_fit_report(
@@ -30,6 +33,8 @@ def write_fit_report(
         **_differences(fit),
         **_misfits(fit),
         residuals=_largest_residuals(fit),
+        omegas=_omegas(fit),
+        modifications=_modifications(fit),
         plots=_plots(fit, method, prior),
     )
 
@@ -103,6 +108,32 @@ def _largest_residuals(fit: Estimates) -> pd.DataFrame:
     pairs = pairs.sort_values(key=abs, ascending=False).head(_MOST_RESIDUALS)
     names = ["group", "item", "and item"][-pairs.index.nlevels :]
     return pairs.rename_axis(names).reset_index(name="residual")
+
+
+def _omegas(fit: Estimates) -> pd.DataFrame | None:
+    """Without the forms that repeat another, or that need rows which are not at hand."""
+    if not (fit.model.structure.has_scale and fit.admissible):
+        return None
+    table = sum_reliability(fit).dropna(axis=1, how="all")
+    if "omega" in table and np.allclose(table["omega"], table["omega_total"], equal_nan=True):
+        table = table.drop(columns=table.filter(like="total").columns)
+    return table.reset_index()
+
+
+def _modifications(fit: Estimates) -> pd.DataFrame | None:
+    """The largest indices that are significant after Bonferroni's correction."""
+    if not (fit.problem.has_data and fit.converged and fit.admissible):
+        return None
+    work = len(fit.problem.sample) * len(fit.model.items) ** 2 * len(fit.theta)
+    if work > _MOST_WORK_ON_INDICES * fit.problem.codebook.n_groups:
+        return None
+    table = modification_indices(fit)
+    table = table[table["pvalue"] < 0.05 / max(len(table), 1)].head(_MOST_RESIDUALS)
+    if table.empty:
+        return None
+    names = table["lhs"] + " " + table["op"] + " " + table["rhs"]
+    columns = ["group"] * (fit.model.group is not None) + ["mi", "epc"]
+    return pd.concat([names.str.strip().rename("parameter"), table[columns]], axis=1)
 
 
 def _plots(fit: Estimates, method: str, prior: Prior) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from lvmodels.scoring.priors import Normal, Prior
 from lvmodels.spec.matrices import Matrices
 
 _CELLS_AT_ONCE = 2**17
+_BETWEEN_CLUSTERS = 0.1  # a guess at their share of the variance, which is worth one cluster
 _SWEEPS = 25  # of the latent regression for each plausible value, and twice that for the first
 
 
@@ -58,16 +59,20 @@ def plausible_values(
     within_group: bool,
     condition_on: Sequence[str],
     rng: np.random.Generator,
+    weights: Floats | None = None,
+    cluster: Ints | None = None,
 ) -> xr.DataArray:
     """One value for each calibration; see `Posterior.plausible_values`."""
     first = calibrations[0]
     own_priors = first.shared_prior(prior, within_group) is None
     values, group = first.encode(data, own_priors)
     column = first.codebook.group
-    if condition_on:
+    if condition_on or cluster is not None:
         if not own_priors:
             raise ModelError("condition_on gives each person a prior; leave prior out.")
-        regression = _LatentRegression(first, values, group, terms(data, condition_on))
+        regression = _LatentRegression(
+            first, values, group, terms(data, condition_on), weights, cluster
+        )
         draws = np.array([regression.draw(calibration, rng) for calibration in calibrations])
         known = [*condition_on, column] if column and not first.unlinked else condition_on
         return as_plausible_values(draws, data.index, first.factors[: draws.shape[2]], known)
@@ -85,10 +90,17 @@ class _LatentRegression:
     """A Gibbs sampler for first-order factors ~ N(terms @ coefficients, the group's covariance).
 
     The coefficients' prior is flat, and each covariance's is worth one person from the model.
+    Each cluster has a random intercept, or its members' values would be too unlike each other.
     """
 
     def __init__(
-        self, first: Calibration, values: Floats, group: Ints, predictors: pd.DataFrame
+        self,
+        first: Calibration,
+        values: Floats,
+        group: Ints,
+        predictors: pd.DataFrame,
+        weights: Floats | None = None,
+        cluster: Ints | None = None,
     ) -> None:
         self.values, self.blocks = values, _blocks(values, group)
         self.members = dict(answering_rows(values, group))
@@ -104,7 +116,14 @@ class _LatentRegression:
                 f"{answering.sum()} people are too few for a latent regression with "
                 f"{self.design.shape[1]} terms. Condition on fewer columns."
             )
-        self.grams = {g: self.design[r].T @ self.design[r] for g, r in self.members.items()}
+        self.weights = (
+            np.ones(len(values)) if weights is None else weights / weights[answering].mean()
+        )
+        self.weighted = self.design * self.weights[:, None]
+        self.cluster = None if cluster is None else np.unique(cluster, return_inverse=True)[1]
+        self.of_cluster = np.zeros((len(values), self.n_factors))
+        self.between: Floats | None = None
+        self.grams = {g: self.weighted[r].T @ self.design[r] for g, r in self.members.items()}
         self.means = np.zeros((len(values), self.n_factors))
         self.covs: dict[int, Floats] = {}
 
@@ -131,14 +150,44 @@ class _LatentRegression:
         k = self.n_factors
         weights = {g: np.linalg.inv(cov) for g, cov in self.covs.items()}
         precision = np.sum([np.kron(self.grams[g], weights[g]) for g in weights], axis=0)
-        pull = sum(self.design[r].T @ latent[r] @ weights[g] for g, r in self.members.items())
+        within = latent - self.of_cluster
+        pull = sum(self.weighted[r].T @ within[r] @ weights[g] for g, r in self.members.items())
         noise = np.linalg.cholesky(precision) @ rng.standard_normal(len(precision))
         coefficients = np.linalg.solve(precision, np.ravel(pull) + noise)
         self.means = self.design @ coefficients.reshape(-1, k)
+        if self.cluster is not None:
+            self._update_clusters(self.cluster, latent - self.means, weights, bases[0].cov, rng)
+            self.means += self.of_cluster
         for g, rows in self.members.items():
             residuals = latent[rows] - self.means[rows]
-            scatter = bases[g].cov + residuals.T @ residuals
-            self.covs[g] = np.atleast_2d(invwishart.rvs(len(rows) + k, scatter, random_state=rng))
+            scatter = bases[g].cov + residuals.T * self.weights[rows] @ residuals
+            self.covs[g] = _drawn_cov(self.weights[rows].sum(), scatter, rng)
+
+    def _update_clusters(
+        self,
+        cluster: Ints,
+        residuals: Floats,
+        precisions: dict[int, Floats],
+        scale: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        """Draw the clusters' intercepts, and then their covariance."""
+        n, k, guess = cluster.max() + 1, self.n_factors, _BETWEEN_CLUSTERS * scale
+        precision = np.tile(
+            np.linalg.inv(guess if self.between is None else self.between), (n, 1, 1)
+        )
+        pull = np.zeros((n, k))
+        for g, rows in self.members.items():
+            precision += np.bincount(cluster[rows], minlength=n)[:, None, None] * precisions[g]
+            np.add.at(pull, cluster[rows], residuals[rows] @ precisions[g])
+        pull += np.matvec(np.linalg.cholesky(precision), rng.standard_normal((n, k)))
+        intercepts = np.linalg.solve(precision, pull[..., None])[..., 0]
+        self.between = _drawn_cov(n, guess + intercepts.T @ intercepts, rng)
+        self.of_cluster = intercepts[cluster]
+
+
+def _drawn_cov(n: float, scatter: Floats, rng: np.random.Generator) -> Floats:
+    return np.atleast_2d(invwishart.rvs(n + len(scatter), scatter, random_state=rng))
 
 
 def _blocks(values: Floats, group: Ints) -> list[tuple[int, Ints]]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 
 def benchmark(
-    suite: Literal["peers", "sampling", "scale", "features", "startup"] = "peers",
+    suite: Literal["peers", "sampling", "scale", "features", "tables", "startup"] = "peers",
     *,
     only: str = "",
     published_trees: int = 10_000,
@@ -22,6 +22,7 @@ def benchmark(
         `peers`: each estimator, scorer and forest beside the peers that are installed. `sampling`:
         against a hand-written PyMC model. `scale`: more cores, people, trees and covariates.
         `features`: everything else, on a small and a large input. `startup`: cold and warm waits.
+        `tables`: MLR, modification indices, omega and plausible values beside R's.
     only
         Run only the jobs whose title contains this; for `peers`, any of several, with commas.
     published_trees
@@ -37,7 +38,7 @@ def benchmark(
     )
     from threadpoolctl import threadpool_limits
 
-    from simulations.benchmarks import features, scale, side_by_side, startup
+    from simulations.benchmarks import features, paper_tables, scale, side_by_side, startup
 
     with threadpool_limits(1):
         if suite == "sampling":
@@ -47,7 +48,12 @@ def benchmark(
         elif suite == "peers":
             table = side_by_side.compare(seed, published_trees, only)
         else:
-            module = {"scale": scale, "features": features, "startup": startup}[suite]
+            module = {
+                "scale": scale,
+                "features": features,
+                "tables": paper_tables,
+                "startup": startup,
+            }[suite]
             table = module.measure(seed, only)
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(table.to_string(index=False, na_rep="", float_format="{:.4g}".format))

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 from simulations.benchmarks.jobs import Answer, Job
@@ -52,10 +53,12 @@ def timed(job: Job) -> Iterator[tuple[str, float, Answer]]:
             seconds, result = best_time(call, warm_up=False)
             yield f"{package} (Python)", seconds, read(result)
     for package, tasks in _R_PACKAGES.items():
-        if job.task.partition(".")[0] in tasks and _has_r_package(package):
+        if job.task.partition(".")[0] in tasks and has_r_package(package):
             for method in _R_METHODS.get(job.task, ("",)):
                 if (job.task, method) not in _r_results:
-                    _r_results[job.task, method] = _run_r(job, method)
+                    _r_results[job.task, method] = run_r(
+                        "peers.R", job.data, job.syntax, job.task, method
+                    )
                 answer = _r_results[job.task, method]
                 yield f"{package} (R) {method}".strip(), answer["seconds"], answer
 
@@ -132,7 +135,8 @@ def _semopy(semopy: Any, job: Job) -> _Run:
 
 
 @cache
-def _has_r_package(package: str) -> bool:
+def has_r_package(package: str) -> bool:
+    """Whether R is installed, with this package."""
     command = ["Rscript", "-e", f"library(jsonlite); library({package})"]
     return (
         bool(shutil.which("Rscript"))
@@ -140,11 +144,12 @@ def _has_r_package(package: str) -> bool:
     )
 
 
-def _run_r(job: Job, method: str) -> dict[str, Any]:
-    with TemporaryDirectory() as name, as_file(files(__package__) / "peers.R") as script:
+def run_r(file: str, data: pd.DataFrame, syntax: str, *arguments: str) -> dict[str, Any]:
+    """What one of this package's R scripts answers."""
+    with TemporaryDirectory() as name, as_file(files(__package__) / file) as script:
         folder = Path(name)
-        job.data.to_csv(folder / "data.csv", index=False)
-        (folder / "model.txt").write_text(job.syntax + "\n")
-        command = ["Rscript", str(script), job.task, method]
+        data.to_csv(folder / "data.csv", index=False)
+        (folder / "model.txt").write_text(syntax + "\n")
+        command = ["Rscript", str(script), *arguments]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return json.loads((folder / "answer.json").read_text())

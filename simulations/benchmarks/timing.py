@@ -7,13 +7,15 @@ from typing import Any
 _REPEAT_FOR = 2.0  # seconds
 
 
-def best_time(job: Callable[[], Any], warm_up: bool = True) -> tuple[float, Any]:
-    """The shortest wall time of up to nine runs within about two seconds, and the result."""
+def best_time(
+    job: Callable[[], Any], warm_up: bool = True, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, Any]:
+    """The shortest time of up to nine runs within about two seconds, and the result."""
     if warm_up:
         job()
     times: list[float] = []
     while len(times) < 9 and sum(times) < _REPEAT_FOR:
-        began = time.perf_counter()
+        began = clock()
         result = job()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return min(times), result

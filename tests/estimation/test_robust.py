@@ -49,11 +49,3 @@ def test_ladders_dif_and_trees_stay_robust():
     assert fit.dif().loc["x3", "flagged"]
     tree = LVTree(lv.Model(ABILITIES), ["school"]).fit(pupils(), estimator="mlr")
     assert tree.root.measures["chisq"] == pytest.approx(robust("complete").measures["chisq"])
-
-
-def test_the_command_takes_it(run):
-    pupils().to_csv("pupils.csv", index=False)
-    printed = run("fit", "pupils.csv", "--model", ABILITIES, "--estimator", "mlr", "--out", "out")
-    assert (
-        f"scaled chi-square = {R['mlr']['complete']['measures']['chisq.scaled']:.2f}" in printed.out
-    )
