@@ -26,6 +26,7 @@ _BURN_IN, _SWEEPS = 15, 80
 # The last run draws about this many coefficients in all, within these numbers of sweeps.
 _DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 400, 1000
 _SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.012  # a step's squared length, in standard errors
+_LEAST_GAIN = 10.0  # in log-likelihood; gradients can promise subgroups more than they deliver
 _LONGEST_STEP = 1.0  # in a direction's unit
 
 
@@ -84,9 +85,13 @@ class Search:
             rules = promising_rules(terms, numbers, self._evidence(), self.columns)
             if not rules:
                 break
+            before = vars(self).copy()
             wider = self.basis.with_rules(rules, self.data, self.sample.weights)
             self._adopt(wider, self.coefficients[: len(self.basis.term_of)])
             self.settle()
+            if self.padded[2] @ (self.people.loglik - before["people"].loglik) < _LEAST_GAIN:
+                vars(self).update(before)
+                break
         return bool(self.basis.rules)
 
     def finish(self) -> Estimates:
