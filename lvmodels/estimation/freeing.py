@@ -66,7 +66,7 @@ def _least_squares(
     def contributions() -> Runs:
         yield np.arange(len(solution.estimator.responses)), wide.contributions()[:, :n]
 
-    alone = np.vecdot(jacobian, jacobian, axis=0)
+    alone = np.linalg.vecdot(jacobian, jacobian, axis=0)
     return Evidence(rows, wide.gradient[:n], alone, point.jacobian.T @ jacobian, contributions)
 
 
@@ -148,7 +148,7 @@ def _of_patterns(
     for patterns, by_row in gradients():
         weighted = by_row * weights[patterns, None]
         gradient += weighted.sum(axis=0)
-        alone += np.vecdot(weighted, by_row, axis=0)
+        alone += np.linalg.vecdot(weighted, by_row, axis=0)
         shared += part.contributions[patterns].T @ weighted
 
     def contributions() -> Runs:

@@ -33,7 +33,8 @@ class RobustML(NormalML):
         if self.responses.is_complete or not all(s.together.all() for s in self.samples.values()):
             by_chance = (each.scaling * (each.df - each.shift) for each in tests)
             return [_on_ml_scale(t, t.unscaled, k) for t, k in zip(tests, by_chance, strict=True)]
-        fitted, independent, n_free, n_baseline = {}, {}, point.layout.n_free, 0
+        fitted, independent = dict[int, _Part](), dict[int, _Part]()
+        n_free, n_baseline = point.layout.n_free, 0
         for g, (fit, d_mean, d_cov) in point.parts.items():
             x_mean, x_cov = given_moments(fit.cov, self.given)
             columns = np.append(point.layout.placements[g].columns, n_free + np.arange(len(x_mean)))

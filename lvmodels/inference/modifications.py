@@ -24,7 +24,7 @@ def modification_indices(fit: Estimates) -> pd.DataFrame:
     """See `Fit.modification_indices`."""
     if not fit.converged:
         raise FitError("The fit did not converge, so it has no modification indices.")
-    tests, rows, results = _ScoreTests(fit), [], [np.empty((0, 3))]
+    tests, rows, results = _ScoreTests(fit), list[Parameter](), [np.empty((0, 3))]
     for some in evidence(fit.solution, _candidates(fit)):
         rows += some.rows
         results.append(tests.of(some))
@@ -56,7 +56,7 @@ class _ScoreTests:
     def of(self, some: Evidence) -> Floats:
         """Rows x the index, the expected change and a chi-square; NaN for an unidentified row."""
         following = self.bread @ some.shared
-        left = some.alone - np.vecdot(some.shared, following, axis=0)
+        left = some.alone - np.linalg.vecdot(some.shared, following, axis=0)
         left_by_data = left
         if self.solution.penalty:
             left_by_data = some.alone - np.vecdot(
@@ -95,9 +95,11 @@ class _Spread:
             for people, contributions in runs:
                 np.add.at(by_cluster, self.cluster[people], contributions)
             runs = iter([(np.arange(len(by_cluster)), by_cluster)])
-        variance = np.vecdot(following, self.products @ following, axis=0)
+        variance = np.linalg.vecdot(following, self.products @ following, axis=0)
         for units, shares in runs:
-            variance += np.vecdot(shares, shares - 2 * (self.totals[units] @ following), axis=0)
+            variance += np.linalg.vecdot(
+                shares, shares - 2 * (self.totals[units] @ following), axis=0
+            )
         return variance
 
 

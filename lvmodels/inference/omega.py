@@ -60,6 +60,9 @@ class _Scales:
         if items.any_ordinal:
             *of_answers, total = self._of_answers(*parts)
             shares = [self._share(part, total) for part in of_answers]
+        # Partial credit and guessing items are no cuts of a latent response.
+        lacking = np.array([f.is_ordinal and not f.is_cumulative for f in items.families])
+        latent = [np.where(self.signs[:, lacking].any(axis=1), np.nan, share) for share in latent]
         names = "omega", "omega_total", "omega_latent", "omega_total_latent"
         return dict(zip(names, (*shares, *latent), strict=True))
 
@@ -75,7 +78,8 @@ class _Scales:
         """
         m, items, (weights, hermite) = self.m, self.items, _hermite()
         covaries = np.count_nonzero(m.residual_cov, axis=1) > 1
-        noise = m.residual_var * np.where(covaries, _NOISE, 1.0) * items.ordinal
+        noise = m.residual_var * np.where(covaries, _NOISE, 1.0)
+        noise = noise.clip(1e-6 * self.common.diagonal()) * items.ordinal
         predictors = self.common + m.residual_cov - np.diag(noise)
         sd, noisy = np.sqrt(predictors.diagonal().clip(1e-12)), m._replace(residual_var=noise)
         coefficients, variances = np.zeros((len(sd), _ORDERS)), sd**2
@@ -85,6 +89,9 @@ class _Scales:
             numbers = np.arange(len(chances))
             curve, shares = numbers @ chances, chances @ weights
             coefficients[j] = hermite @ (curve * weights)
+            # The last term takes all that later ones hold, which a steep curve needs.
+            rest = weights @ (curve - weights @ curve) ** 2 - (coefficients[j, :-1] ** 2).sum()
+            coefficients[j, -1] = np.sqrt(max(rest, 0.0))
             variances[j] = shares @ numbers**2 - (shares @ numbers) ** 2
         products = coefficients.T[:, :, None] * coefficients.T[:, None]
         covariances = []

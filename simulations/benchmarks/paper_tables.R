@@ -1,5 +1,5 @@
 # Takes the CPU time of one table in R: reads data.csv and model.txt, and writes answer.json.
-suppressMessages(library(lavaan))
+suppressMessages(library(semTools))
 task <- commandArgs(trailingOnly = TRUE)[1]
 data <- read.csv("data.csv")
 syntax <- paste(readLines("model.txt"), collapse = "\n")
@@ -14,11 +14,11 @@ job <- switch(task,
   },
   omega = {
     fit <- numeric_fit()
-    function() semTools::compRelSEM(fit, obs.var = FALSE)
+    function() compRelSEM(fit, obs.var = FALSE)
   },
   values = {
     fit <- numeric_fit()
-    function() semTools::plausibleValues(fit, nDraws = 5)
+    function() plausibleValues(fit, nDraws = 5)
   }
 )
 

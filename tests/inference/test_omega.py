@@ -49,6 +49,7 @@ def test_omega_is_the_share_of_the_sum_that_the_trait_explains(preset):
     sums, trait = people[items].astype(float).sum(axis=1), people[fit.model.factors[0]]
     explained = np.polynomial.Polynomial.fit(trait, sums, 9)(trait).var() / sums.var()
     assert fit.omega().item() == pytest.approx(explained, abs=0.005)
+    assert fit.omega(latent=True).isna().item() == (preset is lv.gpcm)
 
 
 def test_each_group_has_its_own_even_without_the_rows(tmp_path):
