@@ -51,6 +51,11 @@ def whitener(cross_product: Floats) -> Floats:
     return _unpivoted(lapack.dtrtri(root[:rank, :rank], overwrite_c=True)[0].T, order, scale)
 
 
+def column_dots(one: Floats, other: Floats) -> Floats:
+    """Each column's dot product with its counterpart."""
+    return np.einsum("ij,ij->j", one, other)
+
+
 def column_basis(matrix: Floats) -> Floats:
     """Orthonormal columns that span the same space."""
     return matrix @ whitener(matrix.T @ matrix)

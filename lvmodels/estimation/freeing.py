@@ -15,6 +15,7 @@ from lvmodels.estimation.wls import LeastSquaresPoint
 from lvmodels.likelihood.normal_sample import summed_products
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.likelihood.response_derivatives import response_derivatives
+from lvmodels.linalg import column_dots
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.moves import Moves, outer_rows
 from lvmodels.spec.parameter import Parameter
@@ -66,7 +67,7 @@ def _least_squares(
     def contributions() -> Runs:
         yield np.arange(len(solution.estimator.responses)), wide.contributions()[:, :n]
 
-    alone = np.linalg.vecdot(jacobian, jacobian, axis=0)
+    alone = column_dots(jacobian, jacobian)
     return Evidence(rows, wide.gradient[:n], alone, point.jacobian.T @ jacobian, contributions)
 
 
@@ -148,7 +149,7 @@ def _of_patterns(
     for patterns, by_row in gradients():
         weighted = by_row * weights[patterns, None]
         gradient += weighted.sum(axis=0)
-        alone += np.linalg.vecdot(weighted, by_row, axis=0)
+        alone += column_dots(weighted, by_row)
         shared += part.contributions[patterns].T @ weighted
 
     def contributions() -> Runs:

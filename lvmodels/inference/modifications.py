@@ -15,7 +15,7 @@ from lvmodels.estimation.freeing import Evidence, evidence
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.solve import Solution
 from lvmodels.inference.estimates import Estimates
-from lvmodels.linalg import inverse
+from lvmodels.linalg import column_dots, inverse
 from lvmodels.spec.parameter import Parameter
 from lvmodels.spec.structure import Key
 
@@ -56,12 +56,10 @@ class _ScoreTests:
     def of(self, some: Evidence) -> Floats:
         """Rows x the index, the expected change and a chi-square; NaN for an unidentified row."""
         following = self.bread @ some.shared
-        left = some.alone - np.linalg.vecdot(some.shared, following, axis=0)
+        left = some.alone - column_dots(some.shared, following)
         left_by_data = left
         if self.solution.penalty:
-            left_by_data = some.alone - np.vecdot(
-                some.shared, self.bread_of_data @ some.shared, axis=0
-            )
+            left_by_data = some.alone - column_dots(some.shared, self.bread_of_data @ some.shared)
         left = np.where(left_by_data > some.error * some.alone, left, np.nan)
         gradient = some.gradient - self.gradient @ following
         # A tied row changes by its own step, less what the parameter that it leaves gives way.
@@ -95,11 +93,9 @@ class _Spread:
             for people, contributions in runs:
                 np.add.at(by_cluster, self.cluster[people], contributions)
             runs = iter([(np.arange(len(by_cluster)), by_cluster)])
-        variance = np.linalg.vecdot(following, self.products @ following, axis=0)
+        variance = column_dots(following, self.products @ following)
         for units, shares in runs:
-            variance += np.linalg.vecdot(
-                shares, shares - 2 * (self.totals[units] @ following), axis=0
-            )
+            variance += column_dots(shares, shares - 2 * (self.totals[units] @ following))
         return variance
 
 

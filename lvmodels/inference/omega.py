@@ -91,7 +91,7 @@ class _Scales:
             coefficients[j] = hermite @ (curve * weights)
             # The last term takes all that later ones hold, which a steep curve needs.
             rest = weights @ (curve - weights @ curve) ** 2 - (coefficients[j, :-1] ** 2).sum()
-            coefficients[j, -1] = np.sqrt(max(rest, 0.0))
+            coefficients[j, -1] = np.sqrt(np.maximum(rest, 0.0))
             variances[j] = shares @ numbers**2 - (shares @ numbers) ** 2
         products = coefficients.T[:, :, None] * coefficients.T[:, None]
         covariances = []

@@ -133,7 +133,8 @@ def _modifications(fit: Estimates) -> pd.DataFrame | None:
         return None
     names = table["lhs"] + " " + table["op"] + " " + table["rhs"]
     columns = ["group"] * (fit.model.group is not None) + ["mi", "epc"]
-    return pd.concat([names.str.strip().rename("parameter"), table[columns]], axis=1)
+    shown = table[columns].rename(columns={"mi": "index", "epc": "expected change"})
+    return pd.concat([names.str.strip().rename("parameter"), shown], axis=1)
 
 
 def _plots(fit: Estimates, method: str, prior: Prior) -> dict[str, Any]:

@@ -34,7 +34,9 @@ def measure(seed: int, only: str) -> pd.DataFrame:
             if only.lower() in _TITLES[task].lower():
                 ours, theirs = best_time(job, clock=time.process_time)[0], np.nan
                 if has_r_package("semTools"):
-                    theirs = run_r("paper_tables.R", answers, model.syntax, task)["seconds"]
+                    # semTools draws no plausible values for incomplete rows.
+                    given = answers.dropna() if task == "values" else answers
+                    theirs = run_r("paper_tables.R", given, model.syntax, task)["seconds"]
                 size = "{:,} x {}".format(*answers.shape)
                 rows.append((_TITLES[task], size, ours, theirs, theirs / ours))
     return pd.DataFrame(rows, columns=["job", "size", "seconds", "R", "ratio"])
