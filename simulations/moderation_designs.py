@@ -62,7 +62,8 @@ def planted(design: str, seed: int | np.random.Generator) -> Planted:
     p, n_cuts = (12, 1) if design == "smooth" else (8, 4)
     age = rng.uniform(-1.7, 1.7, n)
     sex, study, language, mode = rng.random((4, n)) < np.array([[0.5], [0.5], [0.3], [0.4]])
-    shifts, log_slopes, log_sds = np.zeros((n, p)), np.zeros((n, p)), np.zeros(n)
+    shifts: np.ndarray = np.zeros((n, p))
+    log_slopes, log_sds = np.zeros((n, p)), np.zeros(n)
     columns = {"age": age, "sex": np.where(sex, "f", "m")}
     biased: dict[str, list[int]] = {}
     if design == "smooth":
@@ -89,7 +90,7 @@ def planted(design: str, seed: int | np.random.Generator) -> Planted:
             rng.normal(0, 0.4, 30)[country] + 0.2 * age,
             rng.normal(0, 0.15, 30)[country],
         )
-        shifts = 1.0 * rng.choice([-1, 0, 1], (30, p), p=[0.125, 0.75, 0.125])[country]
+        shifts = rng.choice([-1.0, 0.0, 1.0], (30, p), p=[0.125, 0.75, 0.125])[country]
         biased = {"country": list(range(p))}
     elif design == "clean":
         means = 0.3 * age + 0.4 * sex

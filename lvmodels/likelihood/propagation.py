@@ -13,6 +13,7 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Mask
 from lvmodels.data.items import Items
+from lvmodels.errors import ModelError
 from lvmodels.graphs import compiled
 from lvmodels.graphs.structure import factor_moments, implied_moments, site_form
 from lvmodels.likelihood import sweeps
@@ -62,6 +63,15 @@ class Propagation(Integrator):
         # A split keeps an item integrable even if it has little or no residual of its own.
         covaries = np.count_nonzero(pattern.residual_cov, axis=1) > 1
         self.is_split = covaries | (~items.ordinal & split_numeric) | (pattern.residual_var == 0)
+        # A factor that an item gives exactly would leave its site no width, so its items split too.
+        is_known = loads[pattern.residual_var == 0].any(axis=0)
+        can_split = np.array([family.has_normal_residual for family in items.families])
+        self.is_split |= loads @ is_known & can_split
+        if (stuck := loads @ is_known & ~(loads @ ~is_known) & ~can_split).any():
+            raise ModelError(
+                f"{items.names[stuck.argmax()]!r} depends only on modelled variables that have no "
+                "measurement error, so it must be numeric, or graded with link='probit'."
+            )
         has_own = self.is_split | (loads.sum(axis=1) > 1)
         n_items, n_factors = loads.shape
         keys = np.where(has_own, n_factors + np.arange(n_items), loads.argmax(axis=1))

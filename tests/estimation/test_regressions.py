@@ -183,3 +183,13 @@ def test_a_saturated_regression_among_ordinal_factors_is_the_factor_model(bfi):
     plain, regressed = (lv.Model(factors + s, ordered=True).fit(data) for s in ("", "g ~ f"))
     pd.testing.assert_series_equal(regressed.measures, plain.measures, rtol=1e-3)
     np.testing.assert_allclose(regressed.scores(), plain.scores(), atol=1e-3)
+
+
+def test_an_ordinal_outcome_of_a_numeric_mediator_gets_the_ordered_probit_regression():
+    data, syntax = lv.datasets.bfi()[:700], "N1 ~ age; N2 ~ N1"
+    slope = lv.Model(syntax, ordered=["N2"]).fit(data).parameters.query("rhs == 'N1' and op == '~'")
+    # From MASS::polr, which leaves out the few people without N1.
+    assert slope[["est", "se"]].iloc[0].tolist() == pytest.approx([0.6858, 0.03245], rel=0.005)
+    assert lv.Model(syntax, ordered=True).fit(data).converged
+    with pytest.raises(lv.ModelError, match="'N2' depends only on"):
+        lv.Model(syntax, ordered=["N2"], link="logit").fit(data)
