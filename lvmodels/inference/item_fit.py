@@ -34,7 +34,7 @@ def item_fit(fit: Estimates, complete_only: bool) -> pd.DataFrame:
             for seen, due in _merged(observed, expected):
                 misfit = sum((o - e) ** 2 / e for o, e in zip(seen, due, strict=True))
                 totals[j, 1:] += misfit, len(due) - 1
-    places = defaultdict(set)
+    places: dict[str, set[int]] = defaultdict(set)
     for row in fit.problem.layout.table:
         places[row.subject].update(place for place, _ in row.slopes)
     ordinal = sample.items.ordinal

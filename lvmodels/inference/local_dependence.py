@@ -64,7 +64,7 @@ class _Part:
     def residuals(self) -> Floats:
         """Each answer less that expected at the person's EAP score."""
         scale = self.scale
-        curves = scale.expectation(scale.items.row_level[:, None]).T
+        curves = scale.expectation(scale.items.row_level[:, None].astype(float)).T
         below, share = scale.fine_places(self.posterior)
         return self.values - curves[below] - share[:, None] * np.diff(curves, axis=0)[below]
 
@@ -115,7 +115,7 @@ def _pairs(parts: list[_Part], columns: Ints, sample: Responses, test: _ScoreTes
     for a in range(p - 1):
         products = np.zeros((len(sample), p - a - 1))
         for part, at in zip(parts, places, strict=True):
-            for j in np.flatnonzero(at == a):
+            for j in np.flatnonzero(at == a).tolist():
                 products[np.ix_(part.rows, at[j + 1 :] - a - 1)] = part.residual_products(j)
         z.append(test.z(products))
     given, upper = 1.0 * ~np.isnan(residuals), np.triu_indices(p, 1)

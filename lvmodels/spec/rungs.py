@@ -131,7 +131,7 @@ def _labels(
 ) -> dict[Key, str]:
     """A label for each parameter that the rung holds, the same in all waves of one item."""
     _require_one_format(codebook, list(factor_of))
-    name, labels = next(iter(factor_of)), {}
+    name, labels = next(iter(factor_of)), dict[Key, str]()
     fullest = max(factor_of, key=lambda item: len(codebook.categories.get(item, ())))
     steps = list(pairwise(codebook.categories.get(fullest, ())))
     for item, factor in factor_of.items():
