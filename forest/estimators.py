@@ -144,4 +144,5 @@ def _scoring(settings: Settings, measurement: Measurement) -> str:
         obstacle = Correction(measurement.root, settings.covariates, settings.anchors).obstacle
     if settings.scoring and obstacle:
         raise ModelError(f"scoring='moderated' does not suit this model, as {obstacle}.")
-    return settings.scoring or ("leaves" if obstacle or settings.is_single_tree else "moderated")
+    suits = not (obstacle or settings.is_single_tree) and settings.parameters == "all"
+    return settings.scoring or ("moderated" if suits else "leaves")

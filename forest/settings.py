@@ -67,7 +67,7 @@ class Settings:
     scoring
         ``"moderated"`` scores from a moderated model with offsets in subgroups, and ``"leaves"``
         from the leaves' own fits. By default a forest's is moderated, unless it is not fitted by
-        ML, or the model anchors itself.
+        ML, the model anchors itself, or `parameters` is not ``"all"``.
     method
         The default scoring method.
     fallback

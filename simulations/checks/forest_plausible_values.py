@@ -32,7 +32,7 @@ def _outcomes(data: pd.DataFrame) -> pd.DataFrame:
     values = grown.plausible_values(10, condition_on=["income"], seed=1)
     slopes = lv.pool_regression(values, data, ["age", "income"]).loc[["age", "income"]]
     covered = (slopes["lower"] <= _SLOPE) & (slopes["upper"] >= _SLOPE)
-    outcomes = {"bias": slopes["estimate"] - _SLOPE, "covered": covered}
+    outcomes = {"bias": slopes["est"] - _SLOPE, "covered": covered}
     return pd.DataFrame(outcomes).rename_axis("slope").reset_index()
 
 

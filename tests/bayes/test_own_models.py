@@ -75,7 +75,7 @@ def test_scores_and_checks_allow_for_each_persons_parameters(post, data):
     under_the_truth = softmax(logp - 0.5 * (nodes - 0.5 * x) ** 2, axis=1) @ nodes
     assert np.corrcoef(scores["score"], under_the_truth)[0, 1] > 0.995
     values = post.plausible_values(10, seed=1).squeeze().dropna("person")
-    slope = post.idata["posterior"]["slope"].mean()
+    slope = post.idata["posterior"]["slope"].mean().item()
     assert np.polyfit(scores["x"], values.T, 1)[0].mean() == pytest.approx(slope, abs=0.04)
     assert values.var("draw", ddof=1).mean() == pytest.approx((scores["sd"] ** 2).mean(), rel=0.06)
     assert post.calibration.population.cov.item() == pytest.approx(1 + slope**2 * 2 / 3, abs=0.02)
