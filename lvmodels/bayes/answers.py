@@ -20,7 +20,7 @@ from pytensor.link.numba.dispatch.basic import (
 
 from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.likelihood import Likelihood
-from lvmodels.bayes.personal import new_answers
+from lvmodels.bayes.traits import new_answers
 from lvmodels.bayes.workspace import Workspace
 from lvmodels.compiling import in_float64
 from lvmodels.data.responses import Responses
@@ -60,8 +60,8 @@ class Recipe:
             case "grid":
                 return likelihood.on_grid(values, self.nodes)
             case "sites":
-                count = np.int64(max(self.nodes, default=0))
-                return likelihood.by_sites(values, count) + correction / group.shape[0]
+                n_nodes = max(self.nodes, default=0)
+                return likelihood.by_sites(values, n_nodes) + correction / group.shape[0]
         return likelihood.given_trait(values, *sampled)
 
     def draw(self, seed: Any, theta: Any, group: Any, person: Any, item: Any, *rest: Any) -> Any:

@@ -9,8 +9,8 @@ import xarray as xr
 from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes import free
 from lvmodels.bayes.effects import Effects
-from lvmodels.bayes.personal import PersonalIntegral, prior_moments
 from lvmodels.bayes.regressions import covariate_effects
+from lvmodels.bayes.traits import PersonalIntegral, prior_moments
 from lvmodels.errors import ModelError
 from lvmodels.problem import Problem
 from lvmodels.scoring.calibration import Calibration

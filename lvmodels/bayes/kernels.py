@@ -78,35 +78,6 @@ def design(
 
 
 @kernel
-def distinct_cells(
-    rows: Ints, slopes: Floats, offsets: Floats
-) -> tuple[Ints, Ints, Floats, Floats]:
-    """A table for people whose predictors are lines of their own, with each distinct cell once.
-
-    Returns the design's new rows; and for each of those, the old row, the slope and the offset.
-    """
-    width = rows.shape[1]
-    lines, keys = np.empty((rows.size, 2)), np.empty(rows.size, np.int64)
-    for i in range(len(rows)):
-        for column in range(width):
-            at = i * width + column
-            keys[at], lines[at, 0], lines[at, 1] = (
-                rows[i, column],
-                slopes[i, column],
-                offsets[i, column],
-            )
-    first, places = distinct_rows(lines, keys)
-    new_rows, old_rows = np.empty(rows.shape, np.uint32), np.empty(len(first), np.int64)
-    new_slopes, new_offsets = np.empty(len(first)), np.empty(len(first))
-    for k, at in enumerate(first):
-        old_rows[k], new_slopes[k], new_offsets[k] = keys[at], lines[at, 0], lines[at, 1]
-    for i in range(len(rows)):
-        for column in range(width):
-            new_rows[i, column] = places[i * width + column]
-    return new_rows, old_rows, new_slopes, new_offsets
-
-
-@kernel
 def nodes_in_ball(precisions: Floats) -> tuple[Floats, Floats]:
     """`grid.grid` for posteriors this precise, chosen anew at each step: nodes and log weights."""
     r = len(precisions)
@@ -219,27 +190,6 @@ def class_totals(weights: Floats, by_cov: Floats, classes: Ints, covs: Floats) -
             for t in range(covs.shape[2]):
                 totals[classes[i], s, t] += weights[i] * by_cov[i, s, t]
     return totals
-
-
-@kernel
-def line_gradients(
-    slopes: Floats, offsets: Floats, d_table: Floats, rows: Ints, amounts: Floats, sites: Ints,
-    shares: Floats, nodes: Floats,
-) -> tuple[Floats, Floats, Floats]:  # fmt: skip
-    """A 0 for each person, and their log-likelihood's gradients in their slopes and offsets.
-
-    `d_table` is the table's derivative in the predictor.
-    """
-    by_slope, by_offset = np.empty(rows.shape), np.empty(rows.shape)
-    for i in range(len(rows)):
-        for column in range(rows.shape[1]):
-            site, row, level, tilt = sites[column], rows[i, column], 0.0, 0.0
-            for q in range(len(nodes)):
-                term = shares[site, i, q] * d_table[row, q]
-                level, tilt = level + term, tilt + term * nodes[q]
-            by_slope[i, column] = amounts[i, column] * tilt
-            by_offset[i, column] = amounts[i, column] * level
-    return np.zeros(len(rows)), by_slope, by_offset
 
 
 @kernel

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.graph import vectorize_graph
 
 from lvmodels.bayes import ops
-from lvmodels.bayes.effects import Effects, Readings, Sites, of_group, site_stretch
+from lvmodels.bayes.effects import Effects, Readings, Sites, of_group
 from lvmodels.bayes.regressions import plain, plain_pattern
+from lvmodels.bayes.sites import column_items, design, integrate
 from lvmodels.data.items import FAR, Items
 from lvmodels.families import FAMILIES
 from lvmodels.graphs import structure
@@ -55,21 +57,19 @@ class Likelihood:
         else:
             precisions = 1 + (items.most_information[:, None] * slopes**2).sum(axis=1)
             nodes, log_weights = ops.NodesInBall()(precisions.max(axis=0))
-        cells = np.arange(self.layout.n_groups * len(items.row_item))
-        slopes = slopes.reshape((-1, r))[self._item_of(cells)]
-        predictor = sum(slopes[:, d, None] * nodes[d] for d in range(r))
+        table = self._tables(sum(slopes[..., d, None] * nodes[d] for d in range(r)), cuts)
         first, places = ops.DistinctRows()(values, self.group)
-        design = self._design(values[first], self.group[first])
-        table = self._table(cells, predictor, cuts)
-        return ops.OnGrid()(table, *design, log_weights)[0][places]
+        selected = design(items, values[first], self.group[first], pt)
+        return ops.OnGrid()(table, *selected, log_weights)[0][places]
 
-    def by_sites(self, values: Any, count: np.int64) -> Any:
+    def by_sites(self, values: Any, n_nodes: int) -> Any:
         """By expectation propagation, which is exact where there is one site."""
-        items, effects, group = self.items, self.effects, self.group
-        sites = propagation(self.layout)
+        effects, group, sites = self.effects, self.group, propagation(self.layout)
+        # It only splits the residuals, on which the integral does not depend.
+        least_spread = disconnected_grad(pt.as_tensor(effects.least_spread(pt)))
 
         def graph(m: Matrices) -> list[Any]:
-            *parts, readings = Sites.of(m, sites, effects.least_spread(pt), pt)
+            *parts, readings = Sites.of(m, sites, least_spread, pt)
             return [*parts, *readings]
 
         parts = self._by_group(graph)
@@ -78,33 +78,9 @@ class Likelihood:
         if not effects.is_personal:
             first, places = ops.DistinctRows()(values, group)
             values, group = values[first], group[first]
-        stretch = site_stretch(sites, effects)
-        means = pt.zeros((group.shape[0], sites.n_sites))
-        means += form.readings.shifts(effects, group, stretch)
-        covs, classes = form.readings.covs(effects, group, pt, stretch)
-        rows, amounts = self._design(values, group)
-        if effects.has_personal_items:
-            by_column = [line[:, column_items(items)] for line in form.lines(sites, effects, group)]
-            rows, cells, slopes, offsets = ops.DistinctCells()(rows, *by_column)
-        else:
-            cells = np.arange(self.layout.n_groups * len(items.row_item))
-            slopes, offsets = form.slopes.ravel()[self._item_of(cells)], np.zeros(1)
-        information, further = (
-            form.information(sites, effects),
-            form.outliers(items, values, group, pt),
-        )
-        nodes, blur = ops.NodesInRow()(
-            information, form.correlations, means, covs, classes, further, count
-        )
-        predictor = slopes[:, None] * nodes + offsets[:, None]
-        table = self._table(cells, predictor, form.cuts)
-        design = rows, amounts, sites.column_sites
-        covs += blur[0] * np.eye(sites.n_sites)
-        loglik, shares, *_ = ops.BySites()(table, means, covs, classes, *design, nodes)
-        if effects.has_personal_items:
-            d_table = pt.grad(table.sum(), predictor)
-            loglik += ops.LineGradients()(*by_column, d_table, *design, shares, nodes)[0]
-        return loglik[places]
+        tables = partial(self._tables, cuts=form.cuts)
+        on_sites = integrate(sites, form, effects, values, group, tables, pt, n_nodes)
+        return on_sites.integral.loglik[places]
 
     def trait(self, latent: Any) -> Any:
         """People x factors, from the standard normal values of `latent_names`."""
@@ -139,19 +115,16 @@ class Likelihood:
         if root:
             explained += self._times(root[0], latent[:, k:])
         predictor = (explained / of_group(unit, self.group))[:, column_items(items)]
-        rows, amounts = self._design(values, self.group)
+        rows, amounts = design(items, values, self.group, pt)
         table = self._table(rows.ravel().astype("int64"), predictor.ravel()[:, None], cuts)
         return (table.reshape(amounts.shape) * amounts).sum(axis=1)
 
-    def _design(self, values: Any, group: Any) -> Sequence[Any]:
-        items = self.items
-        n_rows = np.int64(len(items.row_item))
-        return ops.Design()(values, group, items.first_row, items.ordinal, n_rows)
-
-    def _item_of(self, cells: Any) -> Any:
-        """Places in groups x items, of places in the groups' tables."""
-        group, row = np.divmod(cells, len(self.items.row_item))
-        return group * len(self.items.names) + self.items.row_item[row]
+    def _tables(self, predictors: Any, cuts: Any) -> Any:
+        """The groups' tables one below the other, at groups x items x points of the predictors."""
+        n_rows = self.layout.n_groups * len(self.items.row_item)
+        return self._table(
+            np.arange(n_rows), predictors[:, self.items.row_item].reshape((n_rows, -1)), cuts
+        )
 
     def _table(self, cells: Any, predictor: Any, cuts: Any) -> Any:
         """The log-probabilities of some rows of the groups' tables, at rows x nodes predictors."""
@@ -195,11 +168,6 @@ class Likelihood:
 def propagation(layout: Layout) -> Propagation:
     """The model's sites. The nodes are chosen here, so it need see no answers."""
     return Propagation(layout.items, plain_pattern(layout), np.empty((0, len(layout.items.names))))
-
-
-def column_items(items: Items) -> np.ndarray:
-    """The item of each column of a design."""
-    return np.repeat(np.arange(len(items.names)), np.where(items.ordinal, 1, 3))
 
 
 def latent_names(layout: Layout) -> list[str]:

@@ -1,6 +1,7 @@
 """The kernels as PyTensor operations, which compile into the sampler's own numba function."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from hashlib import sha256
 from inspect import getsource
 from typing import Any, ClassVar
@@ -11,11 +12,11 @@ from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-from lvmodels.bayes import kernels
+from lvmodels.bayes import kernels, lines
 from lvmodels.likelihood import gaussian, grid, mixture, sweeps
 
 # PyTensor's disk cache cannot see that a kernel has changed, unless its key does.
-_SOURCES = map(getsource, (kernels, gaussian, grid, mixture, sweeps))
+_SOURCES = map(getsource, (kernels, lines, gaussian, grid, mixture, sweeps))
 _VERSION = sha256("".join(_SOURCES).encode()).hexdigest()
 
 
@@ -33,6 +34,11 @@ class KernelOp(Op):
     kernel: ClassVar[Callable[..., Any]]
     returns: ClassVar[Sequence[tuple[str, int]]]
     n_varying: ClassVar[int] = 0
+
+    @classmethod
+    def on(cls, xp: Any) -> Callable[..., Any]:
+        """The operation if `xp` is PyTensor, and the bare kernel if it is NumPy."""
+        return cls() if xp is pt else partial(kernels.call, cls.kernel)
 
     def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
         """Those of the first result's weighted sum, in the varying inputs."""
@@ -75,10 +81,10 @@ class Design(KernelOp):
     kernel, returns = kernels.design, (("uint32", 2), ("float64", 2))
 
 
-class DistinctCells(KernelOp):
-    """See `kernels.distinct_cells`. The lines' gradients are `LineGradients`' to give."""
+class Knots(KernelOp):
+    """See `lines.knots`."""
 
-    kernel, returns = kernels.distinct_cells, (("uint32", 2), ("int64", 1), *_floats(1, 1))
+    kernel, returns = lines.knots, _floats(2)
 
 
 class NodesInBall(KernelOp):
@@ -138,15 +144,19 @@ class BySites(KernelOp):
 
 
 class LineGradients(KernelOp):
-    """See `kernels.line_gradients`. Adding its zeros to a log-likelihood adds those gradients.
+    """See `lines.line_gradients`."""
 
-    People can then share a table row, and still get the gradient of their own parameters.
-    """
+    kernel, returns = lines.line_gradients, _floats(2, 2, 2)
 
-    kernel, returns, n_varying = kernels.line_gradients, _floats(1, 2, 2), 2
+
+class AlongLines(KernelOp):
+    """See `lines.along_lines`."""
+
+    kernel, n_varying = lines.along_lines, 3
+    returns = ("float64", 2), ("uint32", 2), ("float64", 2), ("uint32", 1)
 
     def gradients(self, weights: Any, inputs: Any, outputs: Any) -> list[Any]:
-        return [weights[:, None] * gradient for gradient in outputs[1:]]
+        return list(LineGradients()(weights, *inputs))
 
 
 class Normal(KernelOp):

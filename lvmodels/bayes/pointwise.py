@@ -13,8 +13,8 @@ from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes import free, kernels
 from lvmodels.bayes.draws import Draws
 from lvmodels.bayes.effects import Effects
-from lvmodels.bayes.personal import PersonalIntegral, new_answers
 from lvmodels.bayes.regressions import plain
+from lvmodels.bayes.traits import PersonalIntegral, new_answers
 from lvmodels.data.responses import distinct_patterns
 from lvmodels.errors import ModelError
 from lvmodels.graphs.structure import implied_moments

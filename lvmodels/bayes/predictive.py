@@ -11,7 +11,7 @@ import pandas as pd
 
 from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.bayes.draws import AtDraw
-from lvmodels.bayes.personal import prior_factors
+from lvmodels.bayes.traits import prior_factors
 from lvmodels.data.codebook import Codebook
 from lvmodels.data.items import Items, parameter_pool
 from lvmodels.errors import DataError

@@ -22,7 +22,7 @@ import lvmodels as lv
 from lvmodels.arrays import Floats
 from lvmodels.bayes import free
 from lvmodels.bayes.effects import Effects
-from lvmodels.bayes.personal import new_answers, prior_factors
+from lvmodels.bayes.traits import new_answers, prior_factors
 from simulations import Results, Study, cross
 from simulations.resampling import Resampler
 

@@ -137,7 +137,6 @@ def test_each_person_gets_the_likelihood_and_scores_of_their_own_model(model, bf
         np.testing.assert_allclose(scores["score"][i], alone.means[0], atol=0.003)
         np.testing.assert_allclose(scores["sd"][i] ** 2, alone.variances[0], atol=0.003)
 
-    # At 0 everyone shares a table, yet each must get the gradient of their own parameters.
     inputs, start = pymc_model.value_vars, pymc_model.initial_point()
     logp, others = pymc_model.logp(pymc_model["answers"]), [start[v.name] for v in inputs[1:]]
     function = pytensor.function(inputs, [logp, pt.grad(logp, inputs[0])])

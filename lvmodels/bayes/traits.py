@@ -6,15 +6,13 @@ import numpy as np
 from scipy.special import ndtr
 
 from lvmodels.arrays import Floats, Ints
-from lvmodels.bayes import kernels
 from lvmodels.bayes.effects import Effects, Readings, Sites, site_stretch
-from lvmodels.bayes.likelihood import column_items
 from lvmodels.bayes.regressions import plain
+from lvmodels.bayes.sites import integrate
 from lvmodels.data.items import Items, parameter_pool
 from lvmodels.generating.answers import answers_given
 from lvmodels.likelihood.cells import Cells
-from lvmodels.likelihood.mixture import Design
-from lvmodels.likelihood.propagation import Propagation, SiteIntegral
+from lvmodels.likelihood.propagation import Propagation
 from lvmodels.scoring.densities import quantiles
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
@@ -55,7 +53,7 @@ def prior_moments(m: Matrices, effects: Effects, n: int) -> tuple[Floats, Floats
 
 
 class PersonalIntegral:
-    """`Likelihood.by_sites` for one group's people, with what it says about their factors."""
+    """`sites.integrate` for one group's people, with what it says about their factors."""
 
     def __init__(self, items: Items, m: Matrices, effects: Effects, values: Floats) -> None:
         self.m, self.effects, group = m, effects, np.zeros(len(values), int)
@@ -64,31 +62,9 @@ class PersonalIntegral:
         form = Sites._make([*(p[None] for p in parts), Readings._make(p[None] for p in readings)])
         stretch = site_stretch(sites, effects)
         self._levers = form.readings.levers * (1 if stretch is None else stretch[..., None])
-        self._means = np.zeros((len(values), sites.n_sites))
-        self._means += form.readings.shifts(effects, group, stretch)
-        self._covs, self._classes = form.readings.covs(effects, group, np, stretch)
-        priors = self._means, self._covs, self._classes
-        by_item = form.lines(sites, effects, group)
-        lines = [np.broadcast_to(line, values.shape)[:, column_items(items)] for line in by_item]
-        rows, amounts = Design.of(items, values)
-        rows, cells, slopes, offsets = kernels.call(kernels.distinct_cells, rows, *lines)
-        information = form.information(sites, effects)
-        further = form.outliers(items, values, group, np)
-        self.nodes = kernels.call(
-            kernels.nodes_in_row,
-            information,
-            form.correlations,
-            *priors,
-            further,
-            np.zeros((), int),
-        )[0]
-        parameters = parameter_pool(form.cuts, form.extras)[items.row_parameters[cells].T, None]
-        predictor = slopes[:, None] * self.nodes + offsets[:, None]
-        table = Cells(items, cells[:, None], predictor, parameters).logp
-        self.integral = SiteIntegral(
-            *kernels.call(
-                kernels.by_sites, table, *priors, rows, amounts, sites.column_sites, self.nodes
-            )
+        pool = parameter_pool(form.cuts, form.extras)
+        self.integral, self.nodes, self._means, self._covs, self._classes = integrate(
+            sites, form, effects, values, group, lambda at: Cells.table(items, at[0], pool).logp, np
         )
 
     def moments(self) -> tuple[Floats, Floats]:
