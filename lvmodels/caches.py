@@ -38,6 +38,14 @@ def harden_numba() -> None:
     files.save = _forgiving(files.save)
 
 
+def code_folder() -> Path:
+    """Where written graphs are kept: as numba does, beside the package unless told otherwise."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    places = [Path(chosen, "lvmodels")] if chosen else []
+    places.append(Path(__file__).parent / "graphs" / "__pycache__")
+    return next(filter(_can_write, places), None) or _spare_folder()
+
+
 def _forgiving(method: Callable[..., Any], instead: Callable[[], Any] = lambda: None) -> Any:
     @wraps(method)
     def attempt(*arguments: Any) -> Any:

@@ -10,7 +10,7 @@ from pytensor.compile import get_mode
 import lvmodels.arrays  # noqa: F401  (PyTensor's cache is numba's, which this hardens)
 
 # Merging exponentials would keep second derivatives from reusing those of the first.
-_MODE = get_mode("NUMBA").excluding("local_mul_exp_to_exp_add")
+MODE = get_mode("NUMBA").excluding("local_mul_exp_to_exp_add")
 
 
 @contextmanager
@@ -23,6 +23,6 @@ def in_float64() -> Iterator[None]:
 @in_float64()
 def compile_graph(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., Any]:
     """A function of contiguous arrays of exactly the inputs' types, cached on disk."""
-    function = pytensor.function(inputs, outputs, mode=_MODE, on_unused_input="ignore")
+    function = pytensor.function(inputs, outputs, mode=MODE, on_unused_input="ignore")
     # The bare numba function checks nothing, but is twice as quick on a forest's small models.
     return function.vm.jit_fn

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from scipy.special import ndtri
 
 from lvmodels import limits
+from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats, Ints
 from lvmodels.families.base import ABOVE, BELOW, LINK_SD, Family, category_moments
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from scipy.special import expit
 
+from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats
 from lvmodels.families.base import Family, category_moments
 from lvmodels.families.graded import Graded

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 
+from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats, Ints
 from lvmodels.families.base import Family
 

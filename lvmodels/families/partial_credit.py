@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 
+from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats
 from lvmodels.families.base import Family, category_moments
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import pytensor.tensor as pt
-
+from lvmodels import symbolic as pt
 from lvmodels.families.graded import interval_logp, normal_cdf
 
 

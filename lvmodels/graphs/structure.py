@@ -5,8 +5,7 @@ Written with operators only, they run on PyTensor variables and on NumPy arrays 
 
 from typing import Any
 
-import pytensor.tensor as pt
-
+from lvmodels import symbolic as pt
 from lvmodels.spec.matrices import Matrices
 
 

@@ -5,13 +5,12 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
 
+from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats, Ints
-from lvmodels.compiling import compile_graph, in_float64
 from lvmodels.data.items import Items
 from lvmodels.families import FAMILIES
+from lvmodels.graphs.functions import ScalarFunction
 
 _ALL = slice(None)
 
@@ -85,18 +84,22 @@ class Cells:
         logp = np.empty(self._arguments.shape[1])
         for family, cells in self._by_family():
             n_read, inputs = self._inputs(family, cells)
-            (logp[cells],) = _compiled(family, n_read, derivatives=False)(*inputs)
+            (logp[cells],) = _compiled(family, n_read, derivatives=False)(inputs)
         return logp.reshape(self.shape)
 
     def _derivatives(self, argument: int) -> Floats:
         """The log-probability, the gradient and one row of the Hessian, stacked."""
         n_varying, n_cells = len(self._arguments) - 1, self._arguments.shape[1]
-        stacked = np.zeros((1 + 2 * n_varying, n_cells))
         direction = np.zeros(n_varying)
         direction[argument] = 1.0
+        family, *others = self.items.members
+        if not others and self.items.n_read[family] == n_varying - 1:  # nothing to put in place
+            outputs = _compiled(family, n_varying - 1, derivatives=True)(self._arguments, direction)
+            return outputs.reshape(len(outputs), *self.shape)
+        stacked = np.zeros((1 + 2 * n_varying, n_cells))
         for family, cells in self._by_family():
             n_read, inputs = self._inputs(family, cells)
-            outputs = _compiled(family, n_read, derivatives=True)(*inputs, direction)
+            outputs = _compiled(family, n_read, derivatives=True)(inputs, direction)
             places = *range(2 + n_read), *range(1 + n_varying, 2 + n_varying + n_read)
             for place, output in zip(places, outputs, strict=True):
                 stacked[place, cells] = output
@@ -132,16 +135,17 @@ def information_and_skew(table: Cells) -> tuple[Floats, Floats]:
 
 
 @cache
-@in_float64()
-def _compiled(family: str, n_read: int, derivatives: bool) -> Callable[..., Any]:
-    """A family's graph for any number of cells, with its gradient and Hessian along a direction."""
-    answer, direction = pt.dscalar(), pt.dvector()
+def _compiled(family: str, n_read: int, derivatives: bool) -> ScalarFunction:
+    return ScalarFunction(_graph, FAMILIES[family].logp, n_read, derivatives)
+
+
+def _graph(logp: Callable[..., Any], n_read: int, derivatives: bool) -> tuple[list, list, list]:
+    """A family's graph, with its gradient and its Hessian along a direction."""
+    answer = pt.dscalar()
     predictor, *parameters = varying = [pt.dscalar() for _ in range(1 + n_read)]
-    outputs = [FAMILIES[family].logp(predictor, answer, *parameters)]
+    outputs, direction = [logp(predictor, answer, *parameters)], []
     if derivatives:
-        gradient = pt.grad(outputs[0], varying)
-        moved = sum(part * direction[k] for k, part in enumerate(gradient))
+        gradient, direction = pt.grad(outputs[0], varying), [pt.dscalar() for _ in varying]
+        moved = sum(part * step for part, step in zip(gradient, direction, strict=True))
         outputs += gradient + pt.grad(moved, varying)
-    batched = {one: pt.dvector() for one in (answer, *varying)}
-    inputs = [*batched.values(), *[direction] * derivatives]
-    return compile_graph(inputs, vectorize_graph(outputs, batched))
+    return [answer, *varying], direction, outputs

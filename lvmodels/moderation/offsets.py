@@ -1,16 +1,14 @@
 """The parameter map of a moderated model: a standard form, moved by each person's offsets."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.gradient import pullback
 
+from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats
-from lvmodels.compiling import compile_graph, in_float64
 from lvmodels.data.items import Items
+from lvmodels.graphs.compiled import pullback
+from lvmodels.graphs.functions import ArrayFunction
 
 
 class Offsets(NamedTuple):
@@ -74,13 +72,14 @@ def moved(slopes: Any, cuts: Any, by: Offsets, ladders: Ladders, xp: Any = np) -
     return slopes * xp.exp(by.log_sd) * precision, cuts
 
 
-@cache
-@in_float64()
-def moved_pullback() -> Callable[..., list[Floats]]:
+def _moved_backwards() -> tuple[list, list]:
     """From `moved`'s arguments and a gradient in its results, that in slopes, cuts and offsets."""
     slopes, by_slope, cuts, by_cut = pt.dmatrix(), pt.dmatrix(), pt.dtensor3(), pt.dtensor3()
     by = Offsets(*(pt.dmatrix() for _ in range(5)), pt.dtensor3())  # type: ignore[call-arg]
     ladders = Ladders(*(pt.dmatrix() for _ in Ladders._fields))
     outputs = list(moved(slopes, cuts, by, ladders, pt))
     gradients = pullback(outputs, [slopes, cuts, *by], [by_slope, by_cut])
-    return compile_graph([slopes, cuts, *by, *ladders, by_slope, by_cut], gradients)
+    return [slopes, cuts, *by, *ladders, by_slope, by_cut], gradients
+
+
+moved_pullback = ArrayFunction(_moved_backwards)

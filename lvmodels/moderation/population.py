@@ -178,7 +178,7 @@ class _Group:
         """From the gradient in people's forms to those in their offsets and the free parameters."""
         assert self.moves is not None
         inputs = *arguments, *self.ladders, by.slopes[:, :, 0], by.cuts
-        by_slope, by_cut, *parts = moved_pullback()(*map(np.ascontiguousarray, inputs))
+        by_slope, by_cut, *parts = moved_pullback(*map(np.ascontiguousarray, inputs))
         by_item = Offsets(*parts)
         people.by_offset[rows] = by_item._replace(
             mean=by_item.mean @ self.on_items.T,
