@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -11,14 +10,12 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from forest.search.drawing import luck
-from forest.search.nodes import Division, Grower, Outcome, Visit
+from forest.search.nodes import Division, Grower, Outcome, Visit, runs
 from forest.trees.records import Leaf, LeafFit, Node, Split, Trees
 from forest.trees.rules import Condition, Rule, narrowed
 from lvmodels.arrays import Floats, Ints
 from lvmodels.parallel import is_watched, workers
-from lvmodels.partition import (
-    Subsample,
-)
+from lvmodels.partition import Subsample
 
 _ROWS_PER_TASK = 20_000  # below this, sending work to another process costs more than it saves
 _TASKS_PER_WORKER = 30
@@ -48,8 +45,8 @@ def grow(grower: Grower, numbers: Floats, rows: Ints, root: Callable[[], Subsamp
         while growth.frontier:
             level = growth.next_level()
             # Made one at a time to spare memory, but always in this order, which fixes their luck.
-            visits, sizes = map(growth.visit, level), [len(p.search_rows) for p in level]
-            outcomes = _outcomes(grower, visits, sizes, pool, None if growth.depth else root)
+            visits, n_rows = map(growth.visit, level), sum(len(p.search_rows) for p in level)
+            outcomes = _outcomes(grower, visits, n_rows, pool, None if growth.depth else root)
             for pending, outcome in zip(level, outcomes, strict=True):
                 growth.record(pending, outcome)
     return growth.finished()
@@ -58,26 +55,26 @@ def grow(grower: Grower, numbers: Floats, rows: Ints, root: Callable[[], Subsamp
 def _outcomes(
     grower: Grower,
     visits: Iterator[Visit],
-    sizes: list[int],
+    n_rows: int,
     pool: Parallel,
     root: Callable[[], Subsample] | None,
 ) -> Iterator[Outcome]:
-    """In order. Workers get runs of visits with about equal numbers of rows."""
-    yield grower.visit(next(visits), root)  # what this compiles, the workers load from the cache
+    """In order. Workers get runs of visits with about equal shares of the `n_rows`."""
+    first = next(visits)
+    yield from grower.outcomes([first], root)  # what this compiles, workers load from the cache
     n_workers = effective_n_jobs(grower.settings.n_jobs)
-    task_size = max(sum(sizes) // (n_workers * _TASKS_PER_WORKER), _ROWS_PER_TASK)
-    _, runs = np.unique(np.cumsum(sizes[1:]) // task_size, return_counts=True)
-    if n_workers == 1 or len(runs) < 2:
-        yield from (grower.visit(visit, root) for visit in visits)
+    if n_workers == 1 or n_rows - len(first.search_rows) <= _ROWS_PER_TASK:
+        yield from grower.outcomes(visits, root)
         return
+    task_size = max(n_rows // (n_workers * _TASKS_PER_WORKER), _ROWS_PER_TASK)
     # Pickled here because joblib would weigh each of the many small arrays for memory mapping.
-    batches = (pickle.dumps(list(islice(visits, n))) for n in runs)
-    for outcomes in pool(delayed(_visit_all)(grower, batch) for batch in batches):
+    tasks = map(pickle.dumps, runs(visits, task_size))
+    for outcomes in pool(delayed(_visit_all)(grower, task) for task in tasks):
         yield from pickle.loads(outcomes)
 
 
 def _visit_all(grower: Grower, visits: bytes) -> bytes:
-    return pickle.dumps([grower.visit(visit) for visit in pickle.loads(visits)])
+    return pickle.dumps(list(grower.outcomes(pickle.loads(visits))))
 
 
 class _Growth:

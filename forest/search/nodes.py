@@ -1,7 +1,7 @@
 """The work done at one node: fit, test, split, or check it as a leaf."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,10 +15,10 @@ from forest.trees.records import Cut, LeafFit
 from forest.trees.rules import CovariateSpace
 from lvmodels import FitError
 from lvmodels.arrays import Floats, Ints, Mask
-from lvmodels.partition import (
-    Refitter,
-    Subsample,
-)
+from lvmodels.lockstep import Steps, in_lockstep
+from lvmodels.partition import Refitter, Subsample
+
+_ROWS_IN_LOCKSTEP = 10_000  # more would take memory and save no time
 
 
 class Visit(NamedTuple):
@@ -32,6 +32,19 @@ class Visit(NamedTuple):
     search_rows: Ints
     depth: int
     luck: Floats
+
+
+def runs(visits: Iterable[Visit], n_rows: int) -> Iterator[list[Visit]]:
+    """The visits in order, in runs that end once they have this many rows to search."""
+    run, size = [], 0
+    for visit in visits:
+        run.append(visit)
+        size += len(visit.search_rows)
+        if size >= n_rows:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
 
 
 class Division(NamedTuple):
@@ -60,15 +73,25 @@ class Grower:
     tallies: Sequence[Tally]
     min_leaf: int
 
-    def visit(self, visit: Visit, fitted: Callable[[], Subsample] | None = None) -> Outcome:
-        """`fitted` gives the subsample of all the visit's `rows`, if they were fitted before."""
+    def outcomes(
+        self, visits: Iterable[Visit], fitted: Callable[[], Subsample] | None = None
+    ) -> Iterator[Outcome]:
+        """`fitted` gives the subsample of all the visits' `rows`, if they were fitted before."""
+        for run in runs(visits, _ROWS_IN_LOCKSTEP):
+            yield from in_lockstep(self._visit(visit, fitted) for visit in run)
+
+    def _visit(self, visit: Visit, fitted: Callable[[], Subsample] | None) -> Steps[Outcome]:
         is_whole = len(visit.search_rows) == len(visit.rows)
         try:
-            sample = fitted() if fitted and is_whole else self.refitter.on(visit.search_rows)
-            node = _Node(self, sample)
+            if fitted and is_whole:
+                node = _Node(self, fitted())
+            else:
+                node = _Node(self, (yield from self.refitter.on(visit.search_rows)))
+            yield
             divisions, ended = node.divide(visit)
+            yield
             is_leaf = is_whole and (len(ended) or not len(visit.trees))
-            return Outcome(divisions, ended, node.check() if is_leaf else None)
+            return Outcome(divisions, ended, (yield from node.check()) if is_leaf else None)
         except (FitError, np.linalg.LinAlgError) as error:
             return Outcome([], visit.trees, LeafFit("failed", str(error)) if is_whole else None)
 
@@ -102,14 +125,15 @@ class _Node:
         ]
         return divisions, trees[winners == NO_WINNER]
 
-    def check(self) -> LeafFit:
+    def check(self) -> Steps[LeafFit]:
         """Stability along every covariate, then fit; no more than the settings will use."""
         settings = self.settings
         leaf = self._stability() if settings.check_leaves else LeafFit("relevant")
         if leaf.verdict != "relevant" and not settings.fallback:
             return leaf
+        yield
         try:
-            estimates = self.sample.estimates(to_report=leaf.verdict == "relevant")
+            estimates = yield from self.sample.estimates(to_report=leaf.verdict == "relevant")
         except (FitError, np.linalg.LinAlgError) as error:
             return replace(leaf, verdict="failed", detail=str(error))
         if not estimates.admissible:

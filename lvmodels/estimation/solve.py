@@ -20,6 +20,7 @@ from lvmodels.estimation.robust import RobustML
 from lvmodels.estimation.start import start_values
 from lvmodels.estimation.wls import DiagonalWLS, FullWLS
 from lvmodels.linalg import flat_variables, inverse
+from lvmodels.lockstep import Steps, alone
 from lvmodels.spec.identification import identified, oriented
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
@@ -83,16 +84,33 @@ def solve(
     most_steps: int = 300,
 ) -> Solution:
     """Fit to people who are all usable, until a step would gain less than `tolerance`."""
+    return alone(solving(layout, responses, estimator, penalty, start, tolerance, most_steps))
+
+
+def solving(
+    layout: Layout,
+    responses: Responses,
+    estimator: str,
+    penalty: Penalty | None,
+    start: Floats | None,
+    tolerance: float,
+    most_steps: int,
+) -> Steps[Solution]:
+    """The same in steps, for many small samples to take together."""
     penalty = with_family_priors(layout, penalty)
     try:
         with np.errstate(all="ignore"):  # trial steps may leave the parameter space
             method = _estimator_class(estimator, layout)(layout, responses)
             if tolerance >= rough_tolerance(layout):
                 method.coarsen()
+            yield
+            if start is None:
+                point = yield from _starting(method, layout)
+            else:
+                point = method.at(layout, start)
+            yield
             search = partial(_search, method, penalty, tolerance, most_steps)
-            point, converged = search(
-                _first_point(method, layout) if start is None else method.at(layout, start)
-            )
+            point, converged = search(point)
             if not converged and penalty is None and not point.runaway:
                 point, converged = _search_unmarked(method, search, point)
             # An approximation can lead a search away from a maximum that exists.
@@ -146,8 +164,14 @@ def _estimator_class(name: str, layout: Layout) -> type[Estimator]:
 
 
 def _first_point(method: Estimator, layout: Layout) -> Point:
+    return alone(_starting(method, layout))
+
+
+def _starting(method: Estimator, layout: Layout) -> Steps[Point]:
     for correlated in (True, False):
-        point = method.at(layout, start_values(layout, method.responses, correlated))
+        start = start_values(layout, method.responses, correlated)
+        yield
+        point = method.at(layout, start)
         if np.isfinite(point.value):
             return point
     raise FitError(

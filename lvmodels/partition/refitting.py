@@ -13,8 +13,9 @@ from lvmodels.data.responses import Responses
 from lvmodels.errors import ConvergenceError, FitError
 from lvmodels.estimation.base import ChiSquare
 from lvmodels.estimation.penalty import Penalty
-from lvmodels.estimation.solve import Solution, rough_tolerance, solve
+from lvmodels.estimation.solve import Solution, rough_tolerance, solving
 from lvmodels.fit import Fit
+from lvmodels.lockstep import Steps, alone
 from lvmodels.partition.drivers import Drivers
 from lvmodels.partition.moments import moment_errors
 from lvmodels.partition.normal_theory import as_numeric
@@ -43,9 +44,9 @@ class _Fitter:
     def of(cls, problem: Problem) -> _Fitter:
         return cls(problem.layout, problem.responses, problem.estimator, problem.penalty)
 
-    def fit(self, rows: Ints, start: Floats | None, tolerance: float) -> Solution:
+    def fit(self, rows: Ints, start: Floats | None, tolerance: float) -> Steps[Solution]:
         responses = self.responses.take(rows)
-        solution = solve(
+        solution = yield from solving(
             self.layout, responses, self.estimator, self.penalty, start, tolerance, _MOST_STEPS
         )
         if not solution.converged:
@@ -95,14 +96,17 @@ class Refitter:
             raise ConvergenceError(f"No tree can start: {why}.", root)
         return refitter, lambda: Subsample(refitter, problem.rows, first, root.solution)
 
-    def on(self, rows: Ints) -> Subsample:
+    def on(self, rows: Ints) -> Steps[Subsample]:
         """Fit these rows just well enough to test them. Raises `FitError` if that fails."""
         tested = self._tested
-        return Subsample(self, rows, tested.fit(rows, None, rough_tolerance(tested.layout)))
+        solution = yield from tested.fit(rows, None, rough_tolerance(tested.layout))
+        yield
+        return Subsample(self, rows, solution)
 
     def refined(self, rows: Ints, rough: Floats) -> Estimates:
         """Take these rows' rough estimates to the maximum. Raises `FitError` if that fails."""
-        return Estimates.of(self._reported.fit(rows, rough, _FINE), with_test=False, is_rough=False)
+        solution = alone(self._reported.fit(rows, rough, _FINE))
+        return Estimates.of(solution, with_test=False, is_rough=False)
 
 
 class Estimates(NamedTuple):
@@ -190,17 +194,18 @@ class Subsample:
         """The items or trait moments in which a division's sides differ, strongest first."""
         return self._name_drivers(goes_left) if self._name_drivers else ()
 
-    def estimates(self, to_report: bool) -> Estimates:
+    def estimates(self, to_report: bool) -> Steps[Estimates]:
         """Estimates to score with; `to_report` adds precision and a test. May raise `FitError`."""
-        solution = self._reported or self._refined(to_report)
+        solution = self._reported or (yield from self._refined(to_report))
+        yield
         return Estimates.of(solution, to_report, solution is self._tested and not self._reported)
 
-    def _refined(self, to_report: bool) -> Solution:
+    def _refined(self, to_report: bool) -> Steps[Solution]:
         reported = self._refitter._reported
         if reported is not self._refitter._tested:
-            return reported.fit(self.rows, None, _FINE)
+            return (yield from reported.fit(self.rows, None, _FINE))
         if to_report:
-            return reported.fit(self.rows, self._tested.point.theta, _FINE)
+            return (yield from reported.fit(self.rows, self._tested.point.theta, _FINE))
         return self._tested
 
     @cached_property
