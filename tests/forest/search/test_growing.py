@@ -63,14 +63,14 @@ def test_a_covariate_with_many_levels_is_divided_by_its_effect(biased):
 
 
 def test_a_failed_node_is_recorded_and_its_people_are_still_scored(biased, monkeypatch):
-    solve = refitting.solve
+    solving = refitting.solving
 
     def fail_when_small(layout, responses, *options):
         if len(responses) < 1500:
             raise lv.FitError("no luck")
-        return solve(layout, responses, *options)
+        return solving(layout, responses, *options)
 
-    monkeypatch.setattr(refitting, "solve", fail_when_small)
+    monkeypatch.setattr(refitting, "solving", fail_when_small)
     grown = LVForest(biased.model, biased.covariates, n_trees=5, seed=1).fit(biased.data)
     assert set(grown.leaves["verdict"]) == {"failed"} and set(grown.leaves["detail"]) == {"no luck"}
     assert (grown.scores()["basis"] == "fallback").all() and grown.scores()["eta"].notna().all()
