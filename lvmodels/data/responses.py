@@ -124,6 +124,13 @@ class Responses:
             np.concatenate([self.weights, np.where(is_unoffered[empty], _TRACE, 0.5)]),
         )
 
+    @cached_property
+    def cluster_places(self) -> Ints:
+        """Each person's cluster, numbered from 0. Without clusters, each person is one."""
+        if self.cluster is None:
+            return np.arange(len(self))
+        return np.unique(self.cluster, return_inverse=True)[1]
+
     def cluster_totals(self, rows: Floats) -> Floats:
         """Rows whose cross-product estimates the variance of the sum of `rows`."""
         if self.cluster is None:

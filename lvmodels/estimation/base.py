@@ -9,6 +9,7 @@ from scipy import special
 
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
+from lvmodels.estimation.blocks import Block, Blocks
 from lvmodels.estimation.defects import collinear_factors
 from lvmodels.estimation.obstacles import singular_answers, thin_design
 from lvmodels.linalg import flat_variables, inverse
@@ -79,9 +80,13 @@ class Point(ABC):
     def search_information(self) -> Floats:
         """Nearly minus the Hessian: good enough to step by, and cheap."""
 
-    def expected_information(self) -> Floats:
+    @abstractmethod
+    def expected_blocks(self) -> Blocks:
         """A positive semi-definite information, singular exactly where identification fails."""
-        return self.search_information()
+
+    def expected_information(self) -> Floats:
+        """The same as one matrix."""
+        return self.expected_blocks().dense()
 
     @abstractmethod
     def information(self) -> Floats:
@@ -95,8 +100,12 @@ class Point(ABC):
         return self.information()
 
     @abstractmethod
-    def contributions(self) -> Floats:
+    def contribution_blocks(self) -> Blocks:
         """People x free parameters: each person's weighted share of the gradient."""
+
+    def contributions(self) -> Floats:
+        """The same as one matrix."""
+        return self.contribution_blocks().dense()
 
     @property
     def runaway(self) -> bool:
@@ -105,23 +114,19 @@ class Point(ABC):
 
     def total(self, by_group: dict[int, Floats]) -> Floats:
         """The sum of matrices that each cover one group's free parameters."""
-        if self.layout.n_groups == 1:
-            return by_group[0]
-        total = np.zeros((self.layout.n_free, self.layout.n_free))
-        for g, matrix in by_group.items():
-            columns = self.layout.placements[g].columns
-            total[np.ix_(columns, columns)] += matrix
-        return total
+        return by_group[0] if self.layout.n_groups == 1 else self.by_parameter(by_group).dense()
 
-    def stacked(self, by_group: dict[int, Floats], responses: Responses) -> Floats:
-        """Each group's contributions, put in its people's rows and its parameters' columns."""
-        if self.layout.n_groups == 1:
-            return by_group[0]
-        everyone = np.zeros((len(responses), self.layout.n_free))
-        for g, matrix in by_group.items():
-            rows = np.asarray(responses.group_rows[g])
-            everyone[np.ix_(rows, self.layout.placements[g].columns)] = matrix
-        return everyone
+    def by_parameter(self, by_group: dict[int, Floats]) -> Blocks:
+        """The same, still in blocks."""
+        columns = {g: self.layout.placements[g].columns for g in by_group}
+        parts = [Block(columns[g], columns[g], matrix) for g, matrix in by_group.items()]
+        return Blocks((self.layout.n_free, self.layout.n_free), parts)
+
+    def by_person(self, by_group: dict[int, Floats], responses: Responses) -> Blocks:
+        """Each group's contributions, in its people's rows and its parameters' columns."""
+        rows, placements = responses.group_rows, self.layout.placements
+        parts = [Block(rows[g], placements[g].columns, matrix) for g, matrix in by_group.items()]
+        return Blocks((len(responses), self.layout.n_free), parts)
 
 
 class Estimator(ABC):
@@ -183,8 +188,7 @@ class Estimator(ABC):
         """The inverse information, made to allow for the design."""
         if not self.is_robust:
             return bread
-        influence = self.responses.cluster_totals(point.contributions()) @ bread
-        return influence.T @ influence
+        return between(bread, point.contribution_blocks().cluster_totals(self.responses))
 
     @cached_property
     def obstacle(self) -> str:
@@ -210,6 +214,12 @@ class Estimator(ABC):
     @abstractmethod
     def residuals(self, point: Point) -> tuple[dict[int, Floats], float]:
         """Each group's observed less implied correlations, and the SRMR."""
+
+
+def between(bread: Floats, totals: Blocks) -> Floats:
+    """The sandwich around the cross-product of independent units' contributions."""
+    half = bread @ (totals.gram().compact() @ bread)
+    return (half + half.T) / 2
 
 
 def root_mean_square(residuals: dict[int, Floats], responses: Responses) -> float:

@@ -1,7 +1,8 @@
 """What each estimator says of parameters that the model holds still, without fitting again."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import batched
+from functools import cache, partial
+from itertools import batched, chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,15 @@ from lvmodels.estimation.marginal import MarginalML, MarginalPoint
 from lvmodels.estimation.normal_point import NormalPoint
 from lvmodels.estimation.solve import Solution
 from lvmodels.estimation.wls import LeastSquaresPoint
-from lvmodels.likelihood.normal_sample import summed_products
+from lvmodels.likelihood import normal_derivatives as derivatives
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.likelihood.response_derivatives import response_derivatives
 from lvmodels.linalg import column_dots
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.moves import Moves, outer_rows
+from lvmodels.spec.moves import ModelMoments
 from lvmodels.spec.parameter import Parameter
 
-_CELLS_AT_ONCE = 2**22
+_CELLS_AT_ONCE, _PEOPLE_AT_ONCE = 2**22, 256
 #: The share of a row's information that rounding, a grid or propagation can leave unexplained
 #: although the free parameters can do all that the row does.
 _ROUNDING, _GRID_ERROR, _PROPAGATION_ERROR = 1e-9, 1e-6, 1e-3
@@ -35,108 +36,123 @@ class Evidence(NamedTuple):
     rows: Sequence[Parameter]
     gradient: Floats
     alone: Floats
-    shared: Floats  # free parameters x rows
+    columns: Ints  # the free parameters that share any
+    shared: Floats  # those x rows
     contributions: Callable[[], Runs]
     error: float = _ROUNDING
 
 
 def evidence(solution: Solution, rows: Sequence[Parameter]) -> Iterator[Evidence]:
     """On a part of the rows at a time. The information is the expected one."""
-    point = solution.point
+    point, by_group = solution.point, dict[int, list[Parameter]]()
+    for row in rows:
+        by_group.setdefault(row.group, []).append(row)
+    widest = max(len(placement.columns) for placement in point.layout.placements)
+    size = 4 * _CELLS_AT_ONCE // max(widest, _PEOPLE_AT_ONCE)
     if isinstance(point, LeastSquaresPoint):
-        size = max(
-            _CELLS_AT_ONCE // max(len(point.residual), len(solution.estimator.responses)), 64
-        )
-        for some in batched(rows, size, strict=False):
-            yield _least_squares(solution, point, some)
-    elif isinstance(point, NormalPoint):
-        for g in point.fits:
-            if of_group := [row for row in rows if row.group == g]:
-                yield _normal(solution, point, of_group)
-    else:
-        yield from _marginal(solution, rows)
+        longest = max(max(m.influence.shape) for m in point.estimator.moments.values())
+        size = max(_CELLS_AT_ONCE // longest, 64)
+    # A turn has some rows of every group, which least squares evaluates in one go.
+    for turn in zip_longest(*(batched(of_g, size, strict=False) for of_g in by_group.values())):
+        parts = [some for some in turn if some]
+        if isinstance(point, LeastSquaresPoint):
+            yield from _least_squares(solution, point, [row for some in parts for row in some])
+        elif isinstance(point, NormalPoint):
+            yield from (_normal(solution, point, s) for s in parts if s[0].group in point.parts)
+        else:
+            yield from _marginal(solution, parts)
 
 
 def _least_squares(
     solution: Solution, point: LeastSquaresPoint, rows: Sequence[Parameter]
-) -> Evidence:
-    wide, n = solution.estimator.at(*_only(solution, rows)), len(rows)
+) -> Iterator[Evidence]:
+    wide = solution.estimator.at(*_only(solution, rows))
     assert isinstance(wide, LeastSquaresPoint)
-    jacobian = wide.jacobian[:, :n]
+    by_person, blocks = cache(wide.contribution_blocks), wide.jacobian.parts
 
-    def contributions() -> Runs:
-        yield np.arange(len(solution.estimator.responses)), wide.contributions()[:, :n]
+    def contributions(block: int, n: int) -> Runs:
+        parts = by_person().parts
+        for people, _, values in parts if len(blocks) == 1 else [parts[block]]:
+            yield np.asarray(people), values[:, :n]
 
-    alone = column_dots(jacobian, jacobian)
-    return Evidence(rows, wide.gradient[:n], alone, point.jacobian.T @ jacobian, contributions)
+    for at, ((_, places, moves), free) in enumerate(zip(blocks, point.jacobian.parts, strict=True)):
+        if n := int(places.searchsorted(len(rows))):
+            some, moves = [rows[place] for place in places[:n]], moves[:, :n]
+            alone, shared = column_dots(moves, moves), free.values.T @ moves
+            runs = partial(contributions, at, n)
+            yield Evidence(some, wide.gradient[places[:n]], alone, free.columns, shared, runs)
 
 
 def _normal(solution: Solution, point: NormalPoint, rows: Sequence[Parameter]) -> Evidence:
-    g, layout = rows[0].group, point.layout
-    (fit, d_mean, d_cov), moves = point.parts[g], Moves(layout, solution.groups[g], rows, True)
-    sample, u, v = fit.sample, moves.u, moves.v
-    by_mean, by_cov = u * moves.levels[:, None], outer_rows(u, v)
-    weighted, flat = (
-        fit.precisions * sample.sizes[:, None, None],
-        fit.precisions.reshape(-1, fit.cov.size).T,
-    )
-    uu, vv, uv = outer_rows(u, u) @ flat, outer_rows(v, v) @ flat, by_cov @ flat
-    alone = (uu * (vv + moves.levels[:, None] ** 2) + uv**2) @ sample.sizes
-    pulled = summed_products(weighted, d_cov, fit.precisions).reshape(len(d_cov), -1)
-    shared = np.zeros((layout.n_free, len(rows)))
-    shared[layout.placements[g].columns] = (
-        d_mean @ weighted.sum(axis=0) @ by_mean.T + (by_cov @ pulled.T).T
-    )
+    g = rows[0].group
+    fit, free, moments = point.parts[g]
+    moves = moments.of_rows(rows)
+    shared, alone = derivatives.shared_information(fit, free, moves)
 
     def contributions() -> Runs:
-        responses = solution.estimator.responses
-        members = np.arange(len(responses))[responses.group_rows[g]]
-        size = max(_CELLS_AT_ONCE // 16 // max(len(rows), fit.cov.size), 1)
-        for start in range(0, len(members), size):
-            run = slice(start, start + size)
-            patterns, deviations = (
-                sample.pattern_of[run],
-                np.nan_to_num(sample.values[run] - fit.mean),
-            )
-            pulls = np.matvec(fit.precisions[patterns], deviations)
-            gradients = (pulls @ u.T) * (pulls @ v.T + moves.levels) - uv.T[patterns]
-            yield members[run], gradients * sample.weights[run, None]
+        members = _members(solution, g)
+        for people, values in derivatives.contribution_runs(fit, moves, _PEOPLE_AT_ONCE):
+            yield members[people], values
 
-    gradient = by_mean @ fit.by_mean + 2 * (by_cov @ fit.by_cov.ravel())
-    return Evidence(rows, gradient, alone, shared, contributions)
+    columns = point.layout.placements[g].columns
+    return Evidence(rows, derivatives.gradient(fit, moves), alone, columns, shared, contributions)
 
 
-def _marginal(solution: Solution, rows: Sequence[Parameter]) -> Iterator[Evidence]:
+def _marginal(solution: Solution, by_group: Sequence[Sequence[Parameter]]) -> Iterator[Evidence]:
     """A row at zero may lie outside what the integrator covers, so the posterior speaks for it."""
     estimator, point = solution.estimator, solution.point
     assert isinstance(estimator, MarginalML) and isinstance(point, MarginalPoint)
-    at_zero = [row for row in rows if row.value == 0 and row.op in ("=~", "~", "~~")]
-    others = [row for row in rows if row.value != 0 or row.op not in ("=~", "~", "~~")]
+    others = [row for rows in by_group for row in rows if not _is_at_zero(row)]
     only = _only(solution, others) if others else None
-    for g, part in point.parts.items():
-        if of_group := [row for row in at_zero if row.group == g]:
-            yield _of_patterns(solution, part, of_group, _from_posterior(solution, part, of_group))
-        if only and (of_group := [row for row in others if row.group == g]):
-            gradients = estimator.part(*only, g).contributions
+    for rows in by_group:
+        if not (part := point.parts.get(rows[0].group)):
+            continue
+        if some := [row for row in rows if _is_at_zero(row)]:
+            yield _of_patterns(solution, part, some, _from_posterior(solution, part, some))
+        if only and (some := [row for row in rows if not _is_at_zero(row)]):
+            gradients = estimator.part(*only, part.group).contributions
             runs = [(np.arange(len(gradients)), gradients)]
-            yield _of_patterns(solution, part, of_group, runs.__iter__)
+            yield _of_patterns(solution, part, some, runs.__iter__)
+
+
+def _is_at_zero(row: Parameter) -> bool:
+    return row.value == 0 and row.op in ("=~", "~", "~~")
 
 
 def _from_posterior(
     solution: Solution, part: GroupPart, rows: Sequence[Parameter]
 ) -> Callable[[], Runs]:
-    moves = Moves(solution.point.layout, solution.groups[part.group], rows, joint=False)
-    by_cov, terms = 2 * outer_rows(moves.u, moves.v), part.term_deviations
+    moments = ModelMoments(solution.point.layout, solution.groups[part.group], joint=False)
+    moves = moments.of_rows(rows)
+    basis, (to, source, weights, _, _) = moves
+    levels, by_term = basis[-1, source] * weights, moments.levels_by_term(moves)
+    p, terms = len(basis) - 1, part.term_deviations
+    # An item's own column picks an entry, so only the other columns need products.
+    others = np.unique([to, source])
+    others = others[others >= p]
+    to, source = (np.where(at < p, at, p + others.searchsorted(at)) for at in (to, source))
+    columns = basis[:-1, others]
 
     def gradients() -> Runs:
         for people, first, second in response_derivatives(part.likelihood, part.matrices):
-            levels = moves.levels + terms[people] @ moves.by_term.T
-            yield (
-                people,
-                first @ moves.u.T * levels + (by_cov @ second.reshape(len(people), -1).T).T,
-            )
+            first = np.hstack([first, first @ columns])
+            second = np.concatenate([second, second @ columns], axis=2)
+            second = np.concatenate([second, columns.T @ second], axis=1)
+            by_mean = first[:, to] * (levels + terms[people] @ by_term.T)
+            yield people, by_mean + 2 * weights * second[:, to, source]
 
-    return gradients
+    return lambda: _gathered(gradients())
+
+
+def _gathered(runs: Runs) -> Runs:
+    """Joined until they are long enough for quick matrix products."""
+    held: list[tuple[Ints, Floats]] = []
+    for run in chain(runs, [None]):
+        held += [run] if run else []
+        if held and (not run or sum(len(people) for people, _ in held) >= _PEOPLE_AT_ONCE):
+            people, values = map(np.concatenate, zip(*held, strict=True))
+            yield people, values
+            held = []
 
 
 def _of_patterns(
@@ -153,17 +169,20 @@ def _of_patterns(
         shared += part.contributions[patterns].T @ weighted
 
     def contributions() -> Runs:
-        members = np.arange(len(responses))[responses.group_rows[part.group]]
+        members = _members(solution, part.group)
         places = np.arange(len(weights))[part.patterns.places]
         for patterns, by_row in gradients():
             inside = (places >= patterns[0]) & (places <= patterns[-1])
             people = members[inside]
             yield people, by_row[places[inside] - patterns[0]] * responses.weights[people, None]
 
-    with_all = np.zeros((solution.point.layout.n_free, len(rows)))
-    with_all[part.columns] = shared
     error = _PROPAGATION_ERROR if isinstance(part.integrator, Propagation) else _GRID_ERROR
-    return Evidence(rows, gradient, alone, with_all, contributions, error)
+    return Evidence(rows, gradient, alone, part.columns, shared, contributions, error)
+
+
+def _members(solution: Solution, group: int) -> Ints:
+    responses = solution.estimator.responses
+    return np.arange(len(responses))[responses.group_rows[group]]
 
 
 def _only(solution: Solution, rows: Sequence[Parameter]) -> tuple[Layout, Floats]:

@@ -8,6 +8,7 @@ from lvmodels.arrays import Floats, Mask
 from lvmodels.data.responses import Responses, distinct_patterns, empty_categories
 from lvmodels.estimation import margins, propagation_error
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
+from lvmodels.estimation.blocks import Blocks
 from lvmodels.estimation.defects import RUNAWAY_SLOPE
 from lvmodels.estimation.group_part import GroupPart, Patterns
 from lvmodels.likelihood import choice
@@ -168,17 +169,17 @@ class MarginalPoint(Point):
     def search_information(self) -> Floats:
         return self.total({g: part.search_information() for g, part in self.parts.items()})
 
-    def expected_information(self) -> Floats:
-        return self.total({g: part.outer_product for g, part in self.parts.items()})
+    def expected_blocks(self) -> Blocks:
+        return self.by_parameter({g: part.outer_product for g, part in self.parts.items()})
 
     def information(self) -> Floats:
         return self.total({g: part.information for g, part in self.parts.items()})
 
-    def contributions(self) -> Floats:
+    def contribution_blocks(self) -> Blocks:
         by_group = {g: part.contributions[part.patterns.places] for g, part in self.parts.items()}
-        gradients = self.stacked(by_group, self.responses)
+        gradients = self.by_person(by_group, self.responses)
         weighted = self.responses.sampling_weights is not None
-        return gradients * self.responses.weights[:, None] if weighted else gradients
+        return gradients.scaled(self.responses.weights) if weighted else gradients
 
 
 def _parts(point: Point) -> dict[int, GroupPart]:
@@ -193,8 +194,8 @@ def uninformed_categories(layout: Layout, responses: Responses) -> Mask:
     if layout.n_groups > 1 and empty.any():
         # Which free parameter each threshold is, told apart by giving each its own value.
         numbered = layout.all_matrices(np.arange(0.5, layout.n_free, dtype=float))
-        ties = [m.thresholds for m in numbered]
-        for g, j, k in zip(*empty.nonzero(), strict=True):
-            sharing = [h for h in range(layout.n_groups) if (ties[h][j] == ties[g][j]).all()]
-            empty[g, j, k] = not counts[sharing, j, k].any()
+        ties = np.array([m.thresholds for m in numbered])
+        for g, j in zip(*empty.any(axis=2).nonzero(), strict=True):
+            sharing = (ties[:, j] == ties[g, j]).all(axis=1)
+            empty[g, j] &= ~counts[sharing, j].any(axis=0)
     return empty

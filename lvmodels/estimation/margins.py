@@ -16,13 +16,14 @@ from lvmodels.data.items import Items
 from lvmodels.data.pairwise import pairwise_moments
 from lvmodels.data.responses import Responses, sum_by
 from lvmodels.estimation.base import ChiSquare, Point
+from lvmodels.estimation.blocks import Block, Blocks
 from lvmodels.estimation.implied import ImpliedMargins
-from lvmodels.estimation.spread import Shares, Spread
+from lvmodels.estimation.spread import Fitted, Shares, Spread
 from lvmodels.likelihood.shared import SharedLikelihood
-from lvmodels.linalg import column_basis, whitener
+from lvmodels.linalg import generalised_inverse, whitener
 
 _MOST_MAGNIFIED = 10.0  # of a residual correlation, for the people who did not answer the pair
-_MOST_ENTRIES, _MOST_PRODUCTS = 4e7, 4e11  # about 1 GB, and half a minute
+_MOST_ENTRIES, _MOST_PRODUCTS = 1.2e8, 4e11  # about 1 GB, and half a minute
 
 
 class GroupMargins:
@@ -85,27 +86,28 @@ def test(responses: Responses, groups: dict[int, GroupMargins], point: Point) ->
     by_person, n_free = responses.is_complex or not responses.is_complete, point.layout.n_free
     sizes = np.array([len(margins.seen) for margins in groups.values()], float)
     people = np.array([len(margins.rows) for margins in groups.values()])
-    if sizes @ (sizes + n_free) > _MOST_ENTRIES or by_person * people @ sizes**2 > _MOST_PRODUCTS:
+    widths = np.array([len(margins.columns) for margins in groups.values()])
+    entries = sizes @ (sizes + widths) + 2 * (sizes * (sizes + widths)).max()  # kept, and in use
+    if entries > _MOST_ENTRIES or by_person * people @ sizes**2 > _MOST_PRODUCTS:
         return ChiSquare(name, np.nan, int(sizes.sum()) - n_free, n, len(groups)).withheld(
             f"{name} on {sizes.sum():,.0f} margins would take too much time or memory; test fewer "
             "items at a time"
         )
-    parts = [margins.whitened() for margins in groups.values()]
-    residual = np.concatenate([part[0] for part in parts])
-    jacobian, spans, end = np.zeros((len(residual), n_free)), {}, 0
-    for margins, (_, moves) in zip(groups.values(), parts, strict=True):
-        spans[margins], end = slice(end, end + len(moves)), end + len(moves)
-        jacobian[spans[margins], margins.columns] = moves
-    basis = column_basis(jacobian)
-    df, correction = len(residual) - basis.shape[1], (1.0, 0.0)
-    statistic = residual @ residual - ((residual @ basis) ** 2).sum()
-    if df > 0 and by_person:
+    residuals, blocks, spans, end = [], [], {}, 0
+    for margins in groups.values():
+        residual, jacobian = margins.whitened()
+        spans[margins], end = slice(end, end + len(residual)), end + len(residual)
+        residuals.append(residual)
+        blocks.append(Block(spans[margins], margins.columns, jacobian))
+    fitted, correction = Fitted(Blocks((end, n_free), blocks)), (1.0, 0.0)
+    if fitted.df > 0 and by_person:
         shares = (block for margins, span in spans.items() for block in margins.shares(span))
         if responses.is_complete:
-            correction = Spread.of(responses, shares, basis).correction(df)
+            correction = Spread.of(responses, shares, fitted).correction(fitted.df)
         else:
-            correction = _spread_with_gaps(responses, shares, basis, point).correction(df)
-    return ChiSquare(name, statistic, df, n, len(groups), *correction)
+            correction = _spread_with_gaps(responses, shares, fitted, point).correction(fitted.df)
+    statistic = fitted.left(np.concatenate(residuals))
+    return ChiSquare(name, statistic, fitted.df, n, len(groups), *correction)
 
 
 def independence_test(responses: Responses) -> ChiSquare:
@@ -134,35 +136,46 @@ def independence_test(responses: Responses) -> ChiSquare:
 
 
 def _spread_with_gaps(
-    responses: Responses, shares: Iterator[Shares], basis: Floats, point: Point
+    responses: Responses, shares: Iterator[Shares], fitted: Fitted, point: Point
 ) -> Spread:
-    """With gaps, the estimates also take up some of the residuals that lie outside the basis.
+    """With gaps, the estimates also take up some of the residuals that their Jacobian leaves.
 
     That part is the shares' regression on people's contributions, leaving out each person's
     product with themselves, which would count noise as explained.
     """
-    contributions = point.contributions() / responses.weights[:, None]
-    contributions = contributions @ whitener(contributions.T * responses.weights @ contributions)
-    slopes, sums = np.zeros((len(basis), contributions.shape[1])), np.zeros(2)
+    weights, weighted = responses.weights, point.contribution_blocks()
+    contributions = weighted.scaled(1 / weights)
+    precision = generalised_inverse(contributions.gram(weighted).dense())[0]
+    groups = dict(zip(responses.group_rows, contributions.parts, strict=True))
+    slopes: dict[slice, Floats] = {}  # a span x its group's contributions
+    sums = np.zeros(2)
 
     def regressed(block: Shares) -> Shares:
         people, span, values = block
-        weights, predictors = responses.weights[people], contributions[people]
-        fitted = values @ basis[span]
-        lengths = np.vecdot(values, values) - np.vecdot(fitted, fitted)
-        slopes[span] += values.T @ predictors
-        sums[:] += lengths @ (1 / weights), lengths @ np.vecdot(predictors, predictors)
+        rows, _, of_group = groups[responses.group[people][0]]
+        predictors = of_group[people if isinstance(rows, slice) else rows.searchsorted(people)]
+        columns, jacobian, bread = fitted.at(span)
+        pulls = values @ jacobian
+        lengths = np.vecdot(values, values) - np.vecdot(pulls @ bread, pulls)
+        leverages = np.vecdot(predictors @ precision[np.ix_(columns, columns)], predictors)
+        slopes[span] = slopes.get(span, 0.0) + values.T @ predictors
+        sums[:] += lengths @ (1 / weights[people]), lengths @ leverages
         return block
 
-    mean, half_variance = Spread.of(responses, map(regressed, shares), basis)
+    mean, half_variance = Spread.of(responses, map(regressed, shares), fitted)
     total, self_explained = sums
-    explained = (slopes**2).sum() - ((basis.T @ slopes) ** 2).sum() - self_explained
+    explained, fittable = -self_explained, np.zeros_like(precision)
+    for span, by_column in slopes.items():
+        columns, jacobian, _ = fitted.at(span)
+        explained += np.vdot(by_column @ precision[np.ix_(columns, columns)], by_column)
+        fittable[np.ix_(columns, columns)] += jacobian.T @ by_column
+    explained -= np.vdot(fitted.bread @ fittable, fittable @ precision)
     kept = 1 - np.clip(explained / total, 0.0, 0.9)
     mean, half_variance = mean * kept, half_variance * kept
     if responses.is_complex:
         return Spread(mean, half_variance)
     # Gaps only take information away. More spread than complete answers would have is misfit.
-    mean = min(mean, len(basis) - basis.shape[1])
+    mean = min(mean, fitted.df)
     return Spread(mean, min(half_variance, mean))
 
 

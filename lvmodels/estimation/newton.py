@@ -6,7 +6,7 @@ import numpy as np
 
 from lvmodels.arrays import Floats, kernel
 from lvmodels.estimation.base import Point
-from lvmodels.linalg import standardised, whitener
+from lvmodels.linalg import generalised_inverse, standardised
 
 _RIDGE = 1e-9  # holds a parameter still when nothing in the sample informs it
 _MOST_HALVINGS = 12
@@ -57,11 +57,12 @@ def _positive_inverse(information: Floats, ridge: float) -> Floats:
     """The inverse, with any negative curvature turned positive so that steps lead uphill."""
     ridged = information.copy()
     ridged.flat[:: len(ridged) + 1] *= 1 + ridge
-    root = whitener(ridged)
-    if root.shape[1] < np.count_nonzero(ridged.diagonal()):
-        scaled, scale = standardised(ridged)
-        values, vectors = np.linalg.eigh(scaled)
-        root = scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-4))
+    inverse, rank = generalised_inverse(ridged)
+    if rank >= np.count_nonzero(ridged.diagonal()):
+        return inverse
+    scaled, scale = standardised(ridged)
+    values, vectors = np.linalg.eigh(scaled)
+    root = scale[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-4))
     return root @ root.T
 
 

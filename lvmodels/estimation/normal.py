@@ -4,18 +4,25 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from lvmodels.arrays import Floats, Mask
+from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import ChiSquare, Estimator, Point, root_mean_square
-from lvmodels.estimation.normal_point import NormalPoint, PathPoint
+from lvmodels.estimation.blocks import Block, Blocks
+from lvmodels.estimation.normal_point import NormalPoint
 from lvmodels.estimation.obstacles import is_strained
-from lvmodels.estimation.spread import Shares, Spread
+from lvmodels.estimation.spread import Fitted, Shares, Spread
+from lvmodels.likelihood import normal_derivatives as derivatives
 from lvmodels.likelihood.normal_sample import Gaussian, NormalSample
-from lvmodels.linalg import column_basis, correlations, inverse, whitener
+from lvmodels.linalg import correlations, generalised_inverse, inverse, whitener
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.paths import PathLayout
+from lvmodels.spec.moves import Moves
+
+_MOST_MOMENTS = 5150  # those of 100 variables, whose information takes 200 MB a copy
+_TOO_LARGE = (
+    "with gaps, very uneven weights or few clusters, scaling the test of over 100 variables would "
+    "take too much time and memory; test fewer items at a time"
+)
 
 
 class NormalML(Estimator):
@@ -41,29 +48,27 @@ class NormalML(Estimator):
         }
 
     def at(self, layout: Layout, theta: Floats) -> NormalPoint:
-        kind = PathPoint if isinstance(layout, PathLayout) else NormalPoint
-        return kind(self.responses, self.samples, layout, theta, self.is_robust)
+        return NormalPoint(self.responses, self.samples, layout, theta, self.is_robust)
 
     def loglik(self, point: Point) -> float:
         return point.value - sum(fit.value for fit in self._covariates.values())
 
     def test(self, point: Point) -> ChiSquare:
         assert isinstance(point, NormalPoint)
-        n_free = whitener(point.expected_information()).shape[1]
+        n_free = generalised_inverse(point.expected_information())[1]
         n_free += sum(_n_moments(fit.sample.together) for fit in self._covariates.values())
         test = self._against_saturated(point.value, n_free)
         if test.obstacle or test.df <= 0 or not self.is_robust:
             return test
-        if not is_strained(self.responses, test.df):
-            totals = self.responses.cluster_totals(point.contributions())
+        if not is_strained(self.responses, test.df) and not self._is_too_large(False):
+            totals = point.contribution_blocks().cluster_totals(self.responses)
             effect = _design_effect(point.information(), totals)
-            effect += sum(
-                _design_effect(*self._of_moments(g, fit, fit.sample.together))
-                for g, fit in self._covariates.items()
-            )
+            effect += sum(self._effect_of_all(g, fit) for g, fit in self._covariates.items())
             # Yuan and Bentler's correction, in the form that Mplus and lavaan's MLR use.
             if (scaling := (self._saturated_effect - effect) / test.df) > 0:
                 return replace(test, scaling=scaling)
+        if self._is_too_large(True):
+            return test.withheld(_TOO_LARGE)
         scaling, shift = self._spread(point).correction(test.df)
         return replace(test, scaling=scaling, shift=shift)
 
@@ -73,6 +78,8 @@ class NormalML(Estimator):
         test = self._against_saturated(sum(fit.value for fit, _ in fits.values()), n_free)
         if test.obstacle or test.df <= 0 or not self.is_robust:
             return test
+        if self._is_too_large(False):
+            return test.withheld(_TOO_LARGE)
         effect = sum(_design_effect(*self._of_moments(g, *fit)) for g, fit in fits.items())
         scaling = (self._saturated_effect - effect) / test.df
         if scaling <= 0 or is_strained(self.responses, test.df):
@@ -118,63 +125,72 @@ class NormalML(Estimator):
             "covariance matrix turns singular, as when too few people answered items together"
         )
 
+    def _is_too_large(self, even_if_complete: bool) -> bool:
+        """Whether the saturated model's information is needed, and cannot be afforded."""
+        samples = (s for s in self.samples.values() if even_if_complete or not s.is_complete)
+        return any(_n_moments(sample.together) > _MOST_MOMENTS for sample in samples)
+
     @cached_property
     def _saturated_effect(self) -> float:
-        return sum(_design_effect(*self._saturated(g)) for g in self.samples)
+        return sum(self._effect_of_all(g, sample.saturated) for g, sample in self.samples.items())
 
-    def _saturated(self, group: int) -> tuple[Floats, Floats]:
-        sample = self.samples[group]
-        return self._of_moments(group, sample.saturated, sample.together)
+    def _effect_of_all(self, group: int, best: Gaussian) -> float:
+        """The design effect of all moments. Without gaps, white answers have unit information."""
+        sample = best.sample
+        if not sample.is_complete:
+            return _design_effect(*self._of_moments(group, best, sample.together))
+        white = (sample.values - best.mean) @ whitener(best.cov)
+        weighted = white * sample.weights[:, None]
 
-    def _of_moments(self, group: int, fit: Gaussian, free: Mask) -> tuple[Floats, Floats]:
+        def squares(contributions: Floats) -> float:
+            (totals,) = self._totals(group, contributions).parts
+            return float(np.vdot(totals.values, totals.values))
+
+        total = squares(weighted) + squares(weighted * white - sample.weights[:, None]) / 2
+        total += sum(squares(weighted[:, :a] * white[:, [a]]) for a in range(1, white.shape[1]))
+        return total / sample.size
+
+    def _of_moments(self, group: int, fit: Gaussian, free: Mask) -> tuple[Floats, Blocks]:
         """The information and clusters' contributions, for the means and these covariances."""
-        moves = free_moments(free)
-        everyone = np.zeros((len(self.responses), len(moves[0])))
-        everyone[self.responses.group_rows[group]] = fit.contributions(*moves)
-        return fit.information(*moves, observed=True), self.responses.cluster_totals(everyone)
+        moves = Moves.of_free_moments(free)
+        information = derivatives.information(fit, moves, observed=True)
+        return information, self._totals(group, derivatives.contributions(fit, moves))
+
+    def _totals(self, group: int, contributions: Floats) -> Blocks:
+        size = contributions.shape[1]
+        block = Block(self.responses.group_rows[group], np.arange(size), contributions)
+        return Blocks((len(self.responses), size), [block]).cluster_totals(self.responses)
+
+    def _with_given(self, point: NormalPoint) -> tuple[dict[int, tuple[Ints, Floats]], int]:
+        """By group, the columns of the parameters and the covariates' moments, and the Jacobian
+        of all moments in them. Then the number of columns.
+        """
+        by_group, n_free = {}, point.layout.n_free
+        for g, (fit, moves, _) in point.parts.items():
+            given = Moves.of_given_moments(fit.cov, self.given)
+            added, n_free = n_free + np.arange(given.terms.size), n_free + given.terms.size
+            jacobian = np.hstack([each.jacobian(fit.sample.together) for each in (moves, given)])
+            by_group[g] = np.append(point.layout.placements[g].columns, added), jacobian
+        return by_group, n_free
 
     def _spread(self, point: NormalPoint) -> Spread:
         """From people's gradients of the saturated model, at the moments that this one implies."""
-        shares, jacobians, by_given, end = [], [], [], 0
-        for g, (fit, d_mean, d_cov) in point.parts.items():
-            moves = free_moments(fit.sample.together)
-            information = fit.information(*moves, observed=False)
+        (jacobians, n_free), shares, blocks, end = self._with_given(point), [], [], 0
+        for g, (columns, jacobian) in jacobians.items():
+            fit = point.parts[g].fit
+            moves = Moves.of_free_moments(fit.sample.together)
+            information = derivatives.information(fit, moves, observed=False)
             root = whitener(information)
             span, end = slice(end, end + root.shape[1]), end + root.shape[1]
-            shares.append(
-                Shares(self.responses.group_rows[g], span, fit.contributions(*moves) @ root)
-            )
-            lower = np.tril(fit.sample.together)
-            by_moment = np.hstack([d_mean, d_cov[:, lower]])
-            jacobian = np.zeros((root.shape[1], point.layout.n_free))
-            jacobian[:, point.layout.placements[g].columns] = (by_moment @ information @ root).T
-            jacobians.append(jacobian)
-            d_mean, d_cov = given_moments(fit.cov, self.given)
-            by_given.append((np.hstack([d_mean, d_cov[:, lower]]) @ information @ root).T)
-        basis = column_basis(np.hstack([np.vstack(jacobians), block_diag(*by_given)]))
-        return Spread.of(self.responses, shares, basis)
+            white = derivatives.contributions(fit, moves) @ root
+            shares.append(Shares(self.responses.group_rows[g], span, white))
+            blocks.append(Block(span, columns, root.T @ (information @ jacobian)))
+        return Spread.of(self.responses, shares, Fitted(Blocks((end, n_free), blocks)))
 
 
-def _design_effect(information: Floats, totals: Floats) -> float:
-    return float((inverse(information) * (totals.T @ totals)).sum())
-
-
-def free_moments(free: Mask) -> tuple[Floats, Floats]:
-    """How the mean and covariance move with the means and then these covariances."""
-    p = len(free)
-    a, b = np.nonzero(np.tril(free))
-    d_mean, d_cov = np.eye(p + len(a), p), np.zeros((p + len(a), p, p))
-    d_cov[p + np.arange(len(a)), a, b] = d_cov[p + np.arange(len(a)), b, a] = 1.0
-    return d_mean, d_cov
+def _design_effect(information: Floats, totals: Blocks) -> float:
+    return float(np.vdot(inverse(information), totals.gram().dense()))
 
 
 def _n_moments(free: Mask) -> int:
     return int(np.tril(free).sum() + free.trace())
-
-
-def given_moments(cov: Floats, given: Mask) -> tuple[Floats, Floats]:
-    """How the mean and covariance move with the covariates' own, while the regressions stay."""
-    among = np.ix_(given, given)
-    d_mean, d_cov = free_moments(np.ones_like(cov[among], bool))
-    slopes = np.linalg.solve(cov[among], cov[given])
-    return d_mean @ slopes, slopes.T @ d_cov @ slopes

@@ -1,22 +1,26 @@
 """The normal log-likelihood of a model at one parameter vector, with its derivatives."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import Point
-from lvmodels.graphs import compiled
+from lvmodels.estimation.blocks import Blocks
+from lvmodels.likelihood import normal_derivatives as derivatives
 from lvmodels.likelihood.normal_sample import Gaussian, NormalSample
 from lvmodels.spec.layout import Layout
-from lvmodels.spec.path_moments import JointMoments
-from lvmodels.spec.paths import PathLayout
+from lvmodels.spec.moves import ModelMoments, Moves
 
-_DIFFERENCE = 1e-4  # in standard errors
 
-#: A group's fit, and how its mean and covariance move with the group's free parameters.
-type Part = tuple[Gaussian, Floats, Floats]
+class Part(NamedTuple):
+    """A group's fit, and how its mean and covariance move with the group's free parameters."""
+
+    fit: Gaussian
+    moves: Moves
+    moments: ModelMoments
 
 
 class NormalPoint(Point):
@@ -33,88 +37,44 @@ class NormalPoint(Point):
         self.is_robust = is_robust
         self.responses, self.layout, self.theta = responses, layout, theta
         self.value, self.gradient = 0.0, np.zeros(layout.n_free)
-        self.fits: dict[int, Gaussian] = {}
-        self._moves: dict[int, tuple[Floats, Floats]] = {}
+        self.parts: dict[int, Part] = {}
         for g, sample in samples.items():
-            self.fits[g], gradient = self._evaluate(g, sample)
-            self.value += self.fits[g].value
-            self.gradient[layout.placements[g].columns] += gradient
-
-    @cached_property
-    def parts(self) -> dict[int, Part]:
-        """By group."""
-        return {g: (fit, *self._moved(g)) for g, fit in self.fits.items()}
+            moments = ModelMoments(layout, layout.matrices(theta, g))
+            fit, moves = Gaussian(sample, moments.mean, moments.cov), moments.of_free(g)
+            self.parts[g] = Part(fit, moves, moments)
+            self.value += fit.value
+            self.gradient[layout.placements[g].columns] += derivatives.gradient(fit, moves)
 
     def search_information(self) -> Floats:
-        return self._complete_information
+        return self.total(self._complete_information)
 
-    def expected_information(self) -> Floats:
-        if self.responses.is_complete:
-            return self._complete_information
-        parts = self.parts.items()
-        return self.total(
-            {g: fit.information(dm, dc, observed=False) for g, (fit, dm, dc) in parts}
-        )
+    def expected_blocks(self) -> Blocks:
+        return self.by_parameter(self._expected_information)
 
     def information(self) -> Floats:
         if self.responses.is_complete and not self.is_robust:
+            return self.search_information()
+        return self.total(self._observed_information)
+
+    def contribution_blocks(self) -> Blocks:
+        by_group = {g: derivatives.contributions(p.fit, p.moves) for g, p in self.parts.items()}
+        return self.by_person(by_group, self.responses)
+
+    @cached_property
+    def _complete_information(self) -> dict[int, Floats]:
+        return {g: derivatives.complete_information(p.fit, p.moves) for g, p in self.parts.items()}
+
+    @cached_property
+    def _expected_information(self) -> dict[int, Floats]:
+        if self.responses.is_complete:
             return self._complete_information
-        return self._observed_information
+        parts = self.parts.items()
+        return {g: derivatives.information(p.fit, p.moves, observed=False) for g, p in parts}
 
     @cached_property
-    def _observed_information(self) -> Floats:
-        by_group = {}
-        for g, (fit, d_mean, d_cov) in self.parts.items():
-            by_group[g] = fit.information(d_mean, d_cov, observed=True) - self._curvature(g)
-        return self.total(by_group)
-
-    def contributions(self) -> Floats:
-        by_group = {g: fit.contributions(*moves) for g, (fit, *moves) in self.parts.items()}
-        return self.stacked(by_group, self.responses)
-
-    def _evaluate(self, group: int, sample: NormalSample) -> tuple[Gaussian, Floats]:
-        """A group's fit and gradient."""
-        mean, cov, d_mean, d_cov = compiled.implied_moments.linearised(
-            self.layout.matrices(self.theta, group), self.layout.directions[group]
-        )
-        fit = Gaussian(sample, np.ascontiguousarray(mean), np.ascontiguousarray(cov))
-        self._moves[group] = d_mean, np.ascontiguousarray(d_cov)
-        return fit, fit.gradient(d_mean, d_cov)
-
-    def _moved(self, group: int) -> tuple[Floats, Floats]:
-        return self._moves[group]
-
-    def _curvature(self, group: int) -> Floats:
-        """What the moments' own bending adds to the Hessian."""
-        fit = self.fits[group]
-        arguments = self.layout.matrices(self.theta, group), self.layout.directions[group]
-        return compiled.implied_moments.curvature(*arguments, (fit.by_mean, fit.by_cov))
-
-    @cached_property
-    def _complete_information(self) -> Floats:
-        return self.total({g: f.complete_information(*d) for g, (f, *d) in self.parts.items()})
-
-
-class PathPoint(NormalPoint):
-    """The same with regressions. Most steps need only the gradient, and so skip the Jacobian."""
-
-    layout: PathLayout
-
-    def _evaluate(self, group: int, sample: NormalSample) -> tuple[Gaussian, Floats]:
-        moments = JointMoments(self.layout, self.theta, group)
-        fit = Gaussian(sample, moments.mean, moments.cov)
-        return fit, moments.gradient(fit.by_mean, fit.by_cov)
-
-    def _moved(self, group: int) -> tuple[Floats, Floats]:
-        return JointMoments(self.layout, self.theta, group).moves()
-
-    def _curvature(self, group: int) -> Floats:
-        fit, columns = self.fits[group], self.layout.placements[group].columns
-        steps = _DIFFERENCE / np.sqrt(self._complete_information.diagonal().clip(1e-12))[columns]
-        gradients = np.empty((1 + len(columns), len(columns)))
-        for row, column, step in zip(gradients, (0, *columns), (0.0, *steps), strict=True):
-            theta = self.theta.copy()
-            theta[column] += step
-            row[:] = JointMoments(self.layout, theta, group).gradient(fit.by_mean, fit.by_cov)
-        curvature = (gradients[1:] - gradients[0]) / steps[:, None]
-        return (curvature + curvature.T) / 2
+    def _observed_information(self) -> dict[int, Floats]:
+        return {
+            g: derivatives.information(fit, moves, observed=True)
+            - derivatives.curvature(fit, moves, moments.bending(g))
+            for g, (fit, moves, moments) in self.parts.items()
+        }

@@ -8,6 +8,7 @@ import numpy as np
 from lvmodels.arrays import Floats
 from lvmodels.errors import ModelError, suggestion
 from lvmodels.estimation.base import Point
+from lvmodels.estimation.blocks import Blocks
 from lvmodels.spec.invariance import CLASSES, parameter_class
 from lvmodels.spec.ladder import Ladder
 from lvmodels.spec.layout import Layout
@@ -112,11 +113,11 @@ class PenalisedPoint(Point):
     def search_information(self) -> Floats:
         return self.likelihood.search_information() + self.prior_information
 
-    def expected_information(self) -> Floats:
-        return self.likelihood.expected_information() + self.prior_information
+    def expected_blocks(self) -> Blocks:
+        return Blocks.whole(self.likelihood.expected_information() + self.prior_information)
 
     def information(self) -> Floats:
         return self.likelihood.information() + self.prior_information
 
-    def contributions(self) -> Floats:
-        return self.likelihood.contributions()
+    def contribution_blocks(self) -> Blocks:
+        return self.likelihood.contribution_blocks()

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints
+from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import ChiSquare, Point
-from lvmodels.estimation.normal import NormalML, free_moments, given_moments
+from lvmodels.estimation.blocks import Block, Blocks
+from lvmodels.estimation.normal import NormalML
 from lvmodels.estimation.normal_point import NormalPoint
+from lvmodels.likelihood import normal_derivatives as derivatives
 from lvmodels.likelihood.normal_sample import Gaussian
 from lvmodels.linalg import inverse
-
-#: A group's fit, and how its mean and covariance move with the parameters in these columns.
-type _Part = tuple[Gaussian, Floats, Floats, Ints]
+from lvmodels.spec.moves import Moves
 
 
 class RobustML(NormalML):
@@ -33,39 +34,41 @@ class RobustML(NormalML):
         if self.responses.is_complete or not all(s.together.all() for s in self.samples.values()):
             by_chance = (each.scaling * (each.df - each.shift) for each in tests)
             return [_on_ml_scale(t, t.unscaled, k) for t, k in zip(tests, by_chance, strict=True)]
-        fitted, independent = dict[int, _Part](), dict[int, _Part]()
-        n_free, n_baseline = point.layout.n_free, 0
-        for g, (fit, d_mean, d_cov) in point.parts.items():
-            x_mean, x_cov = given_moments(fit.cov, self.given)
-            columns = np.append(point.layout.placements[g].columns, n_free + np.arange(len(x_mean)))
-            fitted[g] = fit, np.vstack([d_mean, x_mean]), np.vstack([d_cov, x_cov]), columns
-            fit, free = self._independent(fit.sample)
-            d_mean, d_cov = free_moments(free)
-            independent[g] = fit, d_mean, d_cov, n_baseline + np.arange(len(d_mean))
-            n_free, n_baseline = n_free + len(x_mean), n_baseline + len(d_mean)
-        models = [_Model(fitted, n_free), _Model(independent, n_baseline)]
-        self._hold_against_saturated(models)
-        pairs = zip(tests, models, strict=True)
-        return [_on_ml_scale(each, model.statistic, model.by_chance) for each, model in pairs]
-
-    def _hold_against_saturated(self, models: list[_Model]) -> None:
+        (jacobians, n_free), n_baseline = self._with_given(point), 0
+        fitted, independent = _Model(self.responses), _Model(self.responses)
         for g, sample in self.samples.items():
-            information, totals = self._saturated(g)
-            complete = sample.saturated.complete_information(*free_moments(sample.together))
-            levers = complete @ (bread := inverse(information))
-            spread = float(np.vdot(bread @ levers, totals.T @ totals))
-            for model in models:
-                model.add(g, _Saturated(information, complete, totals, levers, spread))
+            saturated = self._saturated(g)
+            fitted.add(saturated, point.parts[g].fit, *jacobians[g])
+            fit, free = self._independent(sample)
+            jacobian = Moves.of_free_moments(free).jacobian(sample.together)
+            independent.add(saturated, fit, n_baseline + np.arange(jacobian.shape[1]), jacobian)
+            n_baseline += jacobian.shape[1]
+        return [
+            _on_ml_scale(test, fitted.statistic, fitted.by_chance(n_free)),
+            _on_ml_scale(baseline, independent.statistic, independent.by_chance(n_baseline)),
+        ]
+
+    def _saturated(self, group: int) -> _Saturated:
+        best = self.samples[group].saturated
+        moves = Moves.of_free_moments(best.sample.together)
+        information = derivatives.information(best, moves, observed=True)
+        bread, complete = inverse(information), derivatives.complete_information(best, moves)
+        contributions = derivatives.contributions(best, moves)
+        (errors,) = self._totals(group, contributions @ bread).parts
+        spread = float(np.vdot(errors.values @ complete, errors.values))
+        rows = self.responses.group_rows[group]
+        return _Saturated(rows, information, bread, complete, contributions, spread)
 
 
 class _Saturated(NamedTuple):
     """One group's saturated model."""
 
+    rows: Ints | slice
     information: Floats
+    bread: Floats
     complete: Floats  # the information without gaps
-    totals: Floats  # clusters' contributions
-    levers: Floats  # from a contribution to its error in the moments, times `complete`
-    spread: float  # those errors' squares, in that metric
+    contributions: Floats
+    spread: float  # the squares of clusters' errors in the moments, in the metric of `complete`
 
 
 class _Model:
@@ -75,27 +78,31 @@ class _Model:
     data. Its sums are gathered a group at a time.
     """
 
-    def __init__(self, parts: dict[int, _Part], n_free: int) -> None:
-        self.parts, self.statistic, self.spread = parts, 0.0, 0.0
-        self.information, self.complete = np.zeros((2, n_free, n_free))
-        self.sums = np.empty((2, 0, n_free))  # by cluster: gradients, and weighed saturated errors
+    def __init__(self, responses: Responses) -> None:
+        self.responses, self.statistic, self.spread = responses, 0.0, 0.0
+        self.information, self.complete = list[Block](), list[Block]()
+        #: By person: gradients, and the saturated moments' errors weighed by `complete`.
+        self.gradients, self.errors = list[Block](), list[Block]()
 
-    def add(self, group: int, saturated: _Saturated) -> None:
-        information, complete, totals, levers, spread = saturated
-        fit, d_mean, d_cov, columns = self.parts[group]
-        jacobian = np.hstack([d_mean, d_cov[:, np.tril(fit.sample.together)]])
-        self.information[np.ix_(columns, columns)] += jacobian @ information @ jacobian.T
-        self.complete[np.ix_(columns, columns)] += jacobian @ complete @ jacobian.T
-        if not self.sums.size:
-            self.sums = np.zeros((2, len(totals), len(self.complete)))
-        self.sums[:, :, columns] += totals @ np.array([jacobian.T, (jacobian @ levers).T])
+    def add(self, saturated: _Saturated, fit: Gaussian, columns: Ints, jacobian: Floats) -> None:
+        rows, information, bread, complete, contributions, spread = saturated
+        weighed = complete @ jacobian
+        self.information.append(Block(columns, columns, jacobian.T @ information @ jacobian))
+        self.complete.append(Block(columns, columns, jacobian.T @ weighed))
+        self.gradients.append(Block(rows, columns, contributions @ jacobian))
+        self.errors.append(Block(rows, columns, contributions @ (bread @ weighed)))
         self.statistic += fit.sample.size * _discrepancy(fit.sample.saturated, fit)
         self.spread += spread
 
-    @property
-    def by_chance(self) -> float:
-        influence = self.sums[0] @ inverse(self.information)
-        return self.spread + float(np.vdot(influence @ self.complete - 2 * self.sums[1], influence))
+    def by_chance(self, n_free: int) -> float:
+        gradients, errors = (
+            Blocks((len(self.responses), n_free), parts).cluster_totals(self.responses)
+            for parts in (self.gradients, self.errors)
+        )
+        bread = inverse(Blocks((n_free, n_free), self.information).dense())
+        weighed = Blocks((n_free, n_free), self.complete) @ bread
+        squares = np.vdot(gradients.gram() @ bread, weighed.T)
+        return self.spread + float(squares - 2 * np.vdot(gradients.gram(errors).dense(), bread))
 
 
 def _discrepancy(best: Gaussian, fit: Gaussian) -> float:

@@ -21,7 +21,6 @@ from lvmodels.inference.item_tests import ItemTest, score_tests, untie
 from lvmodels.likelihood.curves import expected_answer
 from lvmodels.problem import Problem
 from lvmodels.spec.linking import unlinked_groups
-from lvmodels.spec.matrices import Matrices
 
 _TOLERANCE = 1e-4  # of refits; a score test corrects for what they leave to gain
 _ADJUSTMENTS = ("holm", "bonferroni", "fdr", "none")
@@ -43,9 +42,9 @@ def dif(
         others = [other for other in suspects if other != item]
         tied = _refit(problem, others, solution) if others else fit.solution
         for name, test in score_tests(problem, tied, [item]).items():
-            tests[name] = replace(test, groups=solution.groups)
+            tests[name] = replace(test, layout=solution.point.layout, theta=solution.point.theta)
     rows = {
-        item: (test.statistic, test.df, np.exp(test.log_p), *_effect(problem, item, test.groups))
+        item: (test.statistic, test.df, np.exp(test.log_p), *_effect(problem, item, test))
         for item, test in tests.items()
     }
     columns = ["statistic", "df", "pvalue", "group", "signed", "unsigned"]
@@ -138,12 +137,13 @@ class _Effect(NamedTuple):
     unsigned: float
 
 
-def _effect(problem: Problem, item: str, groups: Sequence[Matrices]) -> _Effect:
+def _effect(problem: Problem, item: str, test: ItemTest) -> _Effect:
     """The group that differs most from the first, with its mean and mean absolute difference.
 
     The differences are in the item's expected score at equal traits, over that group's people.
     """
     codebook, j = problem.codebook, problem.layout.position[item]
+    groups = test.layout.all_matrices(test.theta)
     first, *others = (g for g, unasked in enumerate(codebook.unasked) if item not in unasked)
     nodes = np.array(np.meshgrid(_POINTS, _POINTS)).reshape(2, -1)
     weights = np.outer(_POINT_WEIGHTS, _POINT_WEIGHTS).ravel() / _POINT_WEIGHTS.sum() ** 2

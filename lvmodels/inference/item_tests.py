@@ -21,7 +21,7 @@ from lvmodels.arrays import Floats
 from lvmodels.data.responses import Responses
 from lvmodels.estimation.solve import Solution, revisit
 from lvmodels.generating.answers import simulate_like
-from lvmodels.linalg import inverse, whitener
+from lvmodels.inference.net_scores import REAL_WEIGHT, NetScores
 from lvmodels.problem import Problem
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
@@ -29,19 +29,18 @@ from lvmodels.spec.parameter import Parameter
 from lvmodels.stability.pvalues import log_chi2_tail
 
 _RARE = 500  # answers in one category and group
-_MODEL_ERROR = 0.3  # the prior SD of the ratio of real contributions' variance to the model's
 _SIMULATED_PER_GROUP = 8000
 _MOST_SIMULATED = 100_000
-_REAL_WEIGHT = 0.02  # of a real person, beside a simulated one
 
 
 @dataclass(frozen=True)
 class ItemTest:
-    """`groups` are the estimates with the item freed, one Newton step from where it was tied."""
+    """`theta` has the estimates with the item freed, one Newton step from where it was tied."""
 
     statistic: float
     df: int
-    groups: Sequence[Matrices]
+    layout: Layout
+    theta: Floats
 
     @property
     def log_p(self) -> float:
@@ -50,11 +49,11 @@ class ItemTest:
 
 
 class Untied(NamedTuple):
-    """A wider layout, each item's `added` parameters, and how all move with the `tied` ones."""
+    """A wider layout, each item's `added` parameters, and the row that each of those was."""
 
     layout: Layout
     added: dict[str, list[int]]
-    tied: Floats
+    rows: list[Parameter]
 
 
 def untie(problem: Problem, layout: Layout, items: Collection[str]) -> Untied:
@@ -74,17 +73,13 @@ def untie(problem: Problem, layout: Layout, items: Collection[str]) -> Untied:
             seen.add(tie)
         table.append(row)
     wide = Layout(table, layout.items, layout.factors, layout.n_first_order)
-    return Untied(
-        wide,
-        added,
-        np.vstack([np.eye(layout.n_free), layout.slopes(untied, np.arange(layout.n_free))]),
-    )
+    return Untied(wide, added, untied)
 
 
 def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[str, ItemTest]:
     """Test each item, leaving out changes that a group's trait distribution could make as well."""
     sample = problem.sample
-    wide, added, tied = untie(problem, solution.point.layout, items)
+    wide, added, untied = untie(problem, solution.point.layout, items)
     if not added:
         return {}
     rare = added.keys() & _with_rare_category(sample)
@@ -95,50 +90,15 @@ def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[
         everyone, rare = replace(sample, cluster=None), set()
     real_share = everyone.weights[: len(sample)].sum() / len(everyone)
     point = revisit(wide, everyone, problem.estimator, None, wide.project(solution.groups)).point
-    information = point.expected_information()
-    # Freeing a parameter moves the old ones too, as they stop making up for it.
-    refitted = tied @ inverse(tied.T @ information @ tied) @ tied.T @ information
-    directions = np.eye(wide.n_free) - refitted
-    moves = [_own_moves(directions, information, columns) for columns in added.values()]
-    ends = np.cumsum([move.shape[1] for move in moves])
-    contributions = np.split(np.hstack(moves).T @ point.contributions().T, ends[:-1])
-    tests = {}
-    for item, move, along in zip(added, moves, contributions, strict=True):
-        real, simulated = np.split(along.T, [len(sample)])
-        if 0 < move.shape[1] < len(sample.cluster_totals(real)) - 1:
-            root = _steadied(real, simulated) if item in rare else whitener(real.T @ real)
-            white = _whitened_sum(real @ root, sample)
-            groups = wide.all_matrices(point.theta + move @ real.sum(axis=0) / real_share)
-            tests[item] = ItemTest(float(white @ white), len(white), groups)
+    scores = NetScores(point, untied, sample)
+    n_units, tests = sample.cluster_places.max() + 1, {}
+    for item, columns in added.items():
+        move = scores.move(np.array(columns))
+        if 0 < move.df < n_units - 1:
+            statistic, df = scores.test(move, item in rare)
+            theta = point.theta + scores.step(move) / real_share
+            tests[item] = ItemTest(statistic, df, wide, theta)
     return tests
-
-
-def _own_moves(directions: Floats, information: Floats, columns: list[int]) -> Floats:
-    """The changes that only these new parameters can make, each with unit information."""
-    moves = directions[:, columns] @ whitener(information[np.ix_(columns, columns)])
-    left, axes = np.linalg.eigh(moves.T @ information @ moves)
-    return moves @ axes[:, left > 1e-7] / np.sqrt(left[left > 1e-7])
-
-
-def _steadied(real: Floats, simulated: Floats) -> Floats:
-    """A whitener for the real rows: the model's, scaled to their size as far as that is known."""
-    copies = len(simulated) / len(real)
-    expected = simulated * _REAL_WEIGHT / np.sqrt(copies)
-    root = whitener(expected.T @ expected)
-    ratio = ((real @ root) ** 2).mean(axis=1).sum()
-    shares = ((expected @ root) ** 2).mean(axis=1)
-    noise = copies * (shares**2).sum()  # the ratio's sampling variance
-    trust = _MODEL_ERROR**2 / (_MODEL_ERROR**2 + noise)
-    return root / np.sqrt(1 + trust * (ratio - 1))
-
-
-def _whitened_sum(rows: Floats, sample: Responses) -> Floats:
-    """The sum of rows that are white if independent, corrected for the clusters' design effects."""
-    if sample.cluster is None:
-        return rows.sum(axis=0)
-    spread, axes = np.linalg.eigh(rows.T @ rows)
-    totals = sample.cluster_totals(rows) @ (axes / np.sqrt(spread.clip(1e-12))) @ axes.T
-    return rows.sum(axis=0) @ whitener(totals.T @ totals)
 
 
 def _with_rare_category(sample: Responses) -> set[str]:
@@ -155,5 +115,5 @@ def _with_simulated(sample: Responses, groups: Sequence[Matrices]) -> Responses:
     copied = np.repeat(order, np.ceil(min(wanted, _MOST_SIMULATED / n)).astype(int))
     everyone = sample.take(np.concatenate([np.arange(n), copied]))
     everyone.values[n:] = simulate_like(sample.take(copied), groups, np.random.default_rng(0))
-    weights = np.concatenate([_REAL_WEIGHT * sample.weights, sample.weights[copied]])
+    weights = np.concatenate([REAL_WEIGHT * sample.weights, sample.weights[copied]])
     return replace(everyone, sampling_weights=weights, cluster=None)

@@ -14,7 +14,7 @@ from lvmodels.estimation.solve import revisit
 from lvmodels.inference.adjusting import adjusted
 from lvmodels.inference.estimates import Estimates
 from lvmodels.likelihood.cells import answer_rows
-from lvmodels.linalg import column_basis
+from lvmodels.linalg import generalised_inverse
 from lvmodels.scoring.scales import Scale, scales
 
 
@@ -91,13 +91,14 @@ class _ScoreTest:
         if fit.estimator.startswith("wls"):
             solution = revisit(fit.problem.layout, self.sample, "ml", None, fit.theta)
         self.roots = np.sqrt(self.sample.weights)[:, None]
-        self.basis = column_basis(solution.point.contributions() / self.roots)
+        self.known = solution.point.contribution_blocks().scaled(1 / self.roots[:, 0])
+        self.precision, self.rank = generalised_inverse(self.known.gram().dense())
         self.df = len(self.sample.cluster_totals(self.roots)) - 1
 
     def z(self, gradients: Floats) -> Floats:
         """The statistic of each column of people's gradients; NaN if the model has absorbed it."""
-        (n, rank), weighted = self.basis.shape, gradients * self.roots
-        net = (weighted - self.basis @ (self.basis.T @ weighted)) * self.roots
+        n, rank, weighted = len(gradients), self.rank, gradients * self.roots
+        net = (weighted - self.known @ (self.precision @ self.known.pulled(weighted))) * self.roots
         totals = self.sample.cluster_totals(net)
         variance = np.vecdot(totals.T, totals.T) * n / max(n - rank, 1)
         is_open = variance > 1e-6 * np.vecdot(weighted.T, weighted.T)

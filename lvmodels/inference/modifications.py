@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lvmodels.arrays import Floats, Ints
-from lvmodels.data.responses import sum_by
+from lvmodels.arrays import Floats
 from lvmodels.errors import FitError
+from lvmodels.estimation.base import between
 from lvmodels.estimation.freeing import Evidence, evidence
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.solve import Solution
@@ -51,15 +51,16 @@ class _ScoreTests:
         # An outer product loses a person to each parameter, as a regression's residuals do.
         self.kept = max(1 - len(information) / n, 0.0) if isinstance(estimator, MarginalML) else 1.0
         is_robust = estimator.is_robust or fit.estimator == "wlsmv"
-        self.spread = _Spread(solution) if is_robust else None
+        self.spread = _Spread(solution, self.bread) if is_robust else None
 
     def of(self, some: Evidence) -> Floats:
         """Rows x the index, the expected change and a chi-square; NaN for an unidentified row."""
-        following = self.bread @ some.shared
-        left = some.alone - column_dots(some.shared, following)
-        left_by_data = left
+        columns, shared = some.columns, some.shared
+        following = self.bread[:, columns] @ shared
+        left = left_by_data = some.alone - column_dots(shared, following[columns])
         if self.solution.penalty:
-            left_by_data = some.alone - column_dots(some.shared, self.bread_of_data @ some.shared)
+            by_data = self.bread_of_data[np.ix_(columns, columns)] @ shared
+            left_by_data = some.alone - column_dots(shared, by_data)
         left = np.where(left_by_data > some.error * some.alone, left, np.nan)
         gradient = some.gradient - self.gradient @ following
         # A tied row changes by its own step, less what the parameter that it leaves gives way.
@@ -76,24 +77,25 @@ class _ScoreTests:
 class _Spread:
     """The variance of a net gradient by people's or clusters' contributions (Boos, 1992)."""
 
-    def __init__(self, solution: Solution) -> None:
-        self.totals, cluster = solution.point.contributions(), solution.estimator.responses.cluster
-        self.cluster: Ints | None = None
-        if cluster is not None:
-            self.cluster = np.unique(cluster, return_inverse=True)[1]
-            self.totals = sum_by(self.totals, self.cluster)
-        self.products, self.is_valid = self.totals.T @ self.totals, not solution.estimator.obstacle
+    def __init__(self, solution: Solution, bread: Floats) -> None:
+        totals, self.responses = solution.point.contribution_blocks(), solution.estimator.responses
+        if self.responses.cluster is not None:
+            totals = totals.summed_by(self.responses.cluster_places)
+        self.totals, self.covariance = totals.compact(), between(bread, totals)
+        self.is_valid = not solution.estimator.obstacle
 
     def variance(self, some: Evidence, following: Floats) -> Floats:
         if not self.is_valid:
             return np.full(len(some.rows), np.nan)
         runs = some.contributions()
-        if self.cluster is not None:
-            by_cluster = np.zeros((len(self.totals), len(some.rows)))
+        if self.responses.cluster is not None:
+            by_cluster = np.zeros((self.totals.shape[0], len(some.rows)))
             for people, contributions in runs:
-                np.add.at(by_cluster, self.cluster[people], contributions)
-            runs = iter([(np.arange(len(by_cluster)), by_cluster)])
-        variance = column_dots(following, self.products @ following)
+                np.add.at(by_cluster, self.responses.cluster_places[people], contributions)
+            involved = np.flatnonzero(by_cluster.any(axis=1))
+            runs = iter([(involved, by_cluster[involved])])
+        covariance = self.covariance[np.ix_(some.columns, some.columns)]
+        variance = column_dots(some.shared, covariance @ some.shared)
         for units, shares in runs:
             variance += column_dots(shares, shares - 2 * (self.totals[units] @ following))
         return variance

@@ -88,11 +88,11 @@ def _estimates(
     for g, matrices in enumerate(groups):
         at, columns = np.flatnonzero(group_of == g), layout.placements[g].columns
         rows, block = [layout.table[i] for i in at], covariance[np.ix_(columns, columns)]
-        standard.values[at], by_row = standardised(layout, rows, matrices, raw.values[at])
         by_free = layout.slopes(rows, columns)
+        standard.values[at], in_sds = standardised(layout, rows, matrices, raw.values[at], by_free)
         wanted = np.flatnonzero(group_of[used] == g)
         among_rows = at.searchsorted(np.take(used, wanted))
-        for estimates, slopes in ((raw, by_free), (standard, _product(by_row, by_free))):
+        for estimates, slopes in ((raw, by_free), (standard, in_sds)):
             variances = np.vecdot(_product(slopes, block), slopes)
             estimates.errors[at] = np.sqrt(np.where(slopes.any(axis=1), variances, 0.0))
             estimates.errors[at[slopes[:, undetermined[columns]].any(axis=1)]] = np.nan

@@ -11,9 +11,9 @@ from lvmodels.spec.parameter import Parameter
 
 
 def standardised(
-    layout: Layout, rows: Sequence[Parameter], m: Matrices, estimates: Floats
+    layout: Layout, rows: Sequence[Parameter], m: Matrices, estimates: Floats, by_free: Floats
 ) -> tuple[Floats, Floats]:
-    """One group's rows standardised, and rows x rows: how those move with the `estimates`.
+    """One group's rows standardised, and their slopes, given those of the `estimates`.
 
     Each is its estimate times powers of two variances. A covariance becomes the correlation of
     the residuals or disturbances, as in lavaan's `std.all`.
@@ -47,8 +47,9 @@ def standardised(
     sizes = np.append(variances[:n], np.abs(variances[n:]))
     multiplier = sizes[first] ** first_power * sizes[second] ** second_power
     multiplier[is_variance] *= link[left[is_variance]]
-    values, log_moves = estimates * multiplier, moves / variances[:, None]
+    moving = by_free.any(axis=1)  # the covariates' own moments are many, and fixed
+    values = estimates * multiplier
+    log_moves = moves[:, moving] @ by_free[moving] / variances[:, None]
     slopes = (values * first_power)[:, None] * log_moves[first]
     slopes += (values * second_power)[:, None] * log_moves[second]
-    slopes[np.diag_indices(len(rows))] += multiplier
-    return values, slopes
+    return values, slopes + multiplier[:, None] * by_free

@@ -52,7 +52,10 @@ class Layout:
         ends = np.cumsum([matrix.size for matrix in blank]).tolist()
         self._parts = [(slice(e - m.size, e), m.shape) for e, m in zip(ends, blank, strict=True)]
         self._numbered = self.unflatten(np.arange(ends[-1]))
-        self.placements = [self._placement(g) for g in range(self.n_groups)]
+        by_group: list[list[Parameter]] = [[] for _ in range(self.n_groups)]
+        for row in table:
+            by_group[row.group].append(row)
+        self.placements = [self._placement(rows) for rows in by_group]
 
     @cached_property
     def blank(self) -> Matrices:
@@ -232,13 +235,12 @@ class Layout:
             return [cov[i, j], cov[j, i]]
         return [cov[i, i]] if latent else [cov[i, i], at.residual_var[i]]
 
-    def _placement(self, group: int) -> Placement:
+    def _placement(self, rows: Sequence[Parameter]) -> Placement:
         fixed = self.blank.flat()
         moves: list[tuple[int, int, float]] = []
-        for row in self.table:
-            if row.group == group:
-                for slot in self.slots(row):
-                    fixed[slot] = row.offset if row.value is None else row.value
-                    moves += [(slot, *term) for term in row.slopes]
+        for row in rows:
+            for slot in self.slots(row):
+                fixed[slot] = row.offset if row.value is None else row.value
+                moves += [(slot, *term) for term in row.slopes]
         slots, sources, weights = np.array(moves).reshape(-1, 3).T.copy()
         return Placement(fixed, slots.astype(np.intp), sources.astype(np.intp), weights)
