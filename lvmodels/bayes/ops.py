@@ -13,10 +13,10 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from lvmodels.bayes import kernels, lines
-from lvmodels.likelihood import gaussian, grid, mixture, sweeps
+from lvmodels.likelihood import gaussian, grid, lanes, mixture, sweeps
 
 # PyTensor's disk cache cannot see that a kernel has changed, unless its key does.
-_SOURCES = map(getsource, (kernels, lines, gaussian, grid, mixture, sweeps))
+_SOURCES = map(getsource, (kernels, lines, gaussian, grid, lanes, mixture, sweeps))
 _VERSION = sha256("".join(_SOURCES).encode()).hexdigest()
 
 

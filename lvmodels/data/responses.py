@@ -156,8 +156,10 @@ def distinct_patterns(items: Items, values: Floats) -> tuple[Floats, Ints | None
     if not items.all_ordinal or math.prod(items.n_categories) > 20 * len(values):
         return values, None
     keys = np.fmax(values, -1.0) @ np.cumprod([1.0, *(k + 1 for k in items.n_categories[:-1])])
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return values[first], inverse
+    distinct, places = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(distinct), np.intp)
+    examples[places] = np.arange(len(places))  # asking for the first would take a slower sort
+    return values.take(examples, axis=0), places
 
 
 def missing_patterns(observed: Mask) -> tuple[Mask, list[Ints]]:

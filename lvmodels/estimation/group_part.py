@@ -2,7 +2,8 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Protocol
 
 import numpy as np
@@ -10,15 +11,17 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints
 from lvmodels.data.responses import Responses
 from lvmodels.estimation import margins, propagation_error
+from lvmodels.likelihood.bundles import Bundler
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid
 from lvmodels.likelihood.integrator import Integrator
-from lvmodels.likelihood.mixture import Design
+from lvmodels.likelihood.mixture import Design, blocks
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.likelihood.quadrature import Quadrature
 from lvmodels.likelihood.shared import SharedLikelihood
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
+from lvmodels.threads import in_threads
 
 _PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
 DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
@@ -31,6 +34,7 @@ class Patterns:
     design: Design
     weights: Floats
     places: Ints | slice
+    bundler: Bundler | None
     grid: Grid | None = None
     correction: propagation_error.Correction | None = None
 
@@ -138,12 +142,18 @@ class GroupPart:
 
     def _likelihood(self, form: Form, grid: Grid) -> SharedLikelihood:
         patterns = self.patterns
-        return SharedLikelihood(self.integrator, form, grid, patterns.design, patterns.weights)
+        bundler = patterns.bundler if isinstance(self.integrator, Quadrature) else None
+        people = patterns.design, patterns.weights, bundler
+        return SharedLikelihood(self.integrator, form, grid, *people)
 
     def _summed_products(self, gradients: Floats) -> Floats:
-        weights = self.patterns.weights
-        weighted = gradients * np.sqrt(weights)[:, None] if (weights != 1).any() else gradients
-        return weighted.T @ weighted
+        def of_run(people: slice) -> Floats:
+            run, weights = gradients[people], self.patterns.weights[people]
+            weighted = run * np.sqrt(weights)[:, None] if (weights != 1).any() else run
+            return weighted.T @ weighted
+
+        n_people, n_free = gradients.shape
+        return reduce(iadd, in_threads(of_run, blocks(n_people, n_free), n_people * n_free**2))
 
     def _stepped(self, parameter: int) -> tuple[Matrices, float]:
         step = DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-300)

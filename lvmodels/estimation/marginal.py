@@ -12,6 +12,7 @@ from lvmodels.estimation.blocks import Blocks
 from lvmodels.estimation.defects import RUNAWAY_SLOPE
 from lvmodels.estimation.group_part import GroupPart, Patterns
 from lvmodels.likelihood import choice
+from lvmodels.likelihood.bundles import Bundler
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid, finer
 from lvmodels.likelihood.integrator import Integrator
@@ -47,6 +48,7 @@ class MarginalML(Estimator):
                 Design.of(layout.items, distinct),
                 weights[rows] if places is None else np.bincount(places, weights[rows]),
                 slice(n_real) if places is None else places[:n_real],
+                Bundler.if_quicker(layout.items, distinct),
             )
 
     @property

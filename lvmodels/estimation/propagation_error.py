@@ -12,6 +12,8 @@ import numpy as np
 from lvmodels.arrays import Floats
 from lvmodels.errors import FitError
 from lvmodels.likelihood.choice import MOST_ON_GRID
+from lvmodels.likelihood.integrator import Integral
+from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import SiteIntegral
 from lvmodels.likelihood.shared import SharedLikelihood
 
@@ -28,11 +30,12 @@ class Correction(NamedTuple):
 
 def errors(likelihood: SharedLikelihood) -> Floats:
     """About what each person's log-likelihood lacks of the exact integral."""
-    by_block = []
-    for _, _, integral in likelihood.blocks():
+
+    def of_block(_: slice, __: Design, integral: Integral) -> Floats:
         assert isinstance(integral, SiteIntegral)
-        by_block.append(integral.error(likelihood.grid))
-    return np.concatenate(by_block)
+        return integral.error(likelihood.grid)
+
+    return np.concatenate(list(likelihood.over_blocks(of_block)))
 
 
 def is_noticeable(mean_error: float, n_people: int) -> bool:

@@ -21,6 +21,11 @@ class Integral:
     loglik: Floats
     shares: Floats
 
+    @classmethod
+    def on_one_site(cls, loglik: Floats, shares: Floats) -> Integral:
+        """From posteriors as people x nodes."""
+        return cls(loglik, shares[None])
+
 
 class Integrator(ABC):
     """A way to integrate over the factors of one kind of model, at any parameter values."""
@@ -51,6 +56,10 @@ class Integrator(ABC):
         self, m: Matrices, grid: Grid, integral: Integral
     ) -> tuple[Floats, Floats]:
         """People x factors: the posterior means and variances."""
+
+    def size(self, grid: Grid) -> int:
+        """How many numbers one person's integral takes."""
+        return self.n_sites * (grid.nodes.shape[1] + 2 * self.n_sites)
 
     @cached_property
     def column_sites(self) -> Ints:

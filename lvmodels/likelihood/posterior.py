@@ -1,6 +1,6 @@
 """What given parameters make of any people's answers: their likelihood, and their factors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,15 @@ from lvmodels.data.responses import distinct_patterns, missing_patterns
 from lvmodels.errors import FitError
 from lvmodels.graphs.structure import factor_moments, implied_moments
 from lvmodels.likelihood import choice, mixture, personal
+from lvmodels.likelihood.bundles import BundledTable, Bundler
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid
 from lvmodels.likelihood.integrator import Integral, Integrator
 from lvmodels.likelihood.propagation import SiteIntegral
+from lvmodels.likelihood.quadrature import Quadrature
 from lvmodels.likelihood.shifted import cuts_and_effects, with_effects
 from lvmodels.spec.matrices import Matrices
+from lvmodels.threads import in_threads
 
 _STEEPEST_NUMERIC = 10.0  # on a grid: the SD that an item's factors give it, over its residual's
 _MOST_ON_RIM = 2e-3  # of a posterior, before the grid is widened for it
@@ -94,15 +97,22 @@ def _integrated(
     people = Integrated(np.empty(n), *np.empty((2, n, len(m.factor_means))))
     cramped = np.empty(n, bool)
     if shifts is None:
-        integrals = _shared_integrals(integrator, form, grid, values)
+        runs = mixture.blocks(n, integrator.size(grid))
+        integral_of = _shared_integrals(integrator, form, grid, values)
     else:
-        integrals = _personal_integrals(integrator, m, grid, values, shifts)
-    for rows, integral in integrals:
+        runs = list(personal.runs(integrator, grid, n))
+        integral_of = _personal_integrals(integrator, m, grid, values, shifts)
+
+    def fill(rows: slice) -> None:
+        integral = integral_of(rows)
         people.loglik[rows] = integral.loglik
         if isinstance(integral, SiteIntegral):
             people.loglik[rows] += integral.error(grid)
         people.means[rows], people.variances[rows] = integrator.factor_posterior(m, grid, integral)
         cramped[rows] = (integral.shares @ grid.on_rim).max(axis=0) > _MOST_ON_RIM
+
+    # Personal tables may have a graph to compile, which only one thread can do.
+    list(in_threads(fill, runs, values.size * grid.nodes.shape[1] * (shifts is None)))
     if cramped.any() and reach < 1 + 8 / len(grid.counts) ** 2:  # more dimensions afford less
         shifts = None if shifts is None else shifts[cramped]
         wider = _integrated(integrator, m, values[cramped], shifts, 1.5 * reach)
@@ -113,26 +123,29 @@ def _integrated(
 
 def _shared_integrals(
     integrator: Integrator, form: Form, grid: Grid, values: Floats
-) -> Iterator[tuple[slice, Integral]]:
-    logp, n_sites = (
-        form.table(integrator.items, grid.nodes).with_derivatives().logp,
-        integrator.n_sites,
+) -> Callable[[slice], Integral]:
+    items = integrator.items
+    logp = form.table(items, grid.nodes).with_derivatives().logp
+    if isinstance(integrator, Quadrature) and (bundler := Bundler.if_quicker(items, values)):
+        table = BundledTable(bundler, logp, grid.log_weights)
+        return lambda rows: Integral.on_one_site(*table.posterior(rows))
+    return lambda rows: integrator.integrate(
+        mixture.Design.of(items, values[rows]), logp, form, grid
     )
-    for rows in mixture.blocks(len(values), n_sites * (logp.shape[1] + 2 * n_sites)):
-        design = mixture.Design.of(integrator.items, values[rows])
-        yield rows, integrator.integrate(design, logp, form, grid)
 
 
 def _personal_integrals(
     integrator: Integrator, m: Matrices, grid: Grid, values: Floats, shifts: Floats
-) -> Iterator[tuple[slice, Integral]]:
+) -> Callable[[slice], Integral]:
     form = integrator.form(with_effects(m, np.ones((len(m.intercepts), 1))))
     cuts, per_unit = cuts_and_effects(form.cuts, 1)
-    for rows in personal.runs(integrator, grid, len(values)):
+
+    def integral_of(rows: slice) -> Integral:
         moved = cuts - shifts[rows, :, None] * per_unit
         slopes, extras = (
             np.broadcast_to(a, (len(moved), *a.shape)) for a in (form.slopes, m.extras)
         )
         forms = Form(slopes, moved, extras, form.correlations)
-        likelihood = personal.PersonalLikelihood(integrator, forms, grid, values[rows], True)
-        yield rows, likelihood.integral
+        return personal.PersonalLikelihood(integrator, forms, grid, values[rows], True).integral
+
+    return integral_of

@@ -47,8 +47,7 @@ class Quadrature(Integrator):
         return grid(node_counts(precisions, share), reach)
 
     def integrate(self, design: mixture.Design, logp: Floats, form: Form, grid: Grid) -> Integral:
-        loglik, shares = mixture.posterior(design, logp, grid.log_weights)
-        return Integral(loglik, shares[None])
+        return Integral.on_one_site(*mixture.posterior(design, logp, grid.log_weights))
 
     def factor_posterior(
         self, m: Matrices, grid: Grid, integral: Integral

@@ -4,20 +4,23 @@ A table row depends on its *local* parameters alone: its item's slopes, and what
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints
-from lvmodels.likelihood import mixture, sweeps
+from lvmodels.likelihood import mixture, products, sweeps
+from lvmodels.likelihood.bundles import BundledTable, Bundler
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid
 from lvmodels.likelihood.integrator import Integral, Integrator
+from lvmodels.likelihood.lanes import aligned
 from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import SiteIntegral
+from lvmodels.threads import in_threads
 
-_MOST_KEPT = 2**20  # numbers in all people's posteriors
+_MOST_LOCALS_IN_THREADS = 1500  # as each thread holds a few matrices of their square
 
 type Block = tuple[slice, Design, Integral]
 
@@ -27,50 +30,83 @@ class SharedLikelihood:
 
     Where the form implies no distribution, `value` is minus infinity and nothing else exists.
     Derivatives in free parameters take the form's `moves`: free parameters x the flat form.
+    A `bundler` of the design's answers makes a grid quicker.
     """
 
+    _most_kept = 2**20  # numbers in all people's posteriors
+
     def __init__(
-        self, integrator: Integrator, form: Form, grid: Grid, design: Design, weights: Floats
-    ) -> None:
+        self, integrator: Integrator, form: Form, grid: Grid, design: Design, weights: Floats,
+        bundler: Bundler | None = None,
+    ) -> None:  # fmt: skip
         self.integrator, self.items, self.form, self.grid = integrator, integrator.items, form, grid
-        self.design, self.weights = design, weights
+        self.design, self.weights, self.bundler = design, weights, bundler
         self.table = form.table(self.items, grid.nodes).with_derivatives()
         self.locals = self.items.row_locals(len(grid.nodes))
         self.value, self.loglik = -np.inf, np.empty(len(weights))
-        self._kept: list[Block] = []
+        self._kept: dict[int, Block] = {}
         if math.isfinite(self.table.logp.sum() + self.table.slope.sum()):
+            self._bundled = bundler and BundledTable(bundler, self.table.logp, grid.log_weights)
             self._evaluate()
 
     def _evaluate(self) -> None:
-        form, sites = self.form, self.integrator.column_sites
+        form, value = self.form, 0.0
         self.counts, by_correlations = np.zeros(self.table.shape), np.zeros(form.correlations.size)
-        for people, design, integral in self.blocks():
-            weights, self.loglik[people] = self.weights[people], integral.loglik
-            mixture.add_expected_counts(*design, sites, integral.shares, weights, self.counts)
-            if isinstance(integral, SiteIntegral):
-                by_correlations += weights @ integral.by_cov.reshape(len(weights), -1)
+        for loglik, counts, by_cov in self.over_blocks(self._sums):
+            value += loglik
+            self.counts += counts
+            by_correlations += by_cov
         by_local = np.matvec(self.d_table, self.counts)
         size = form.slopes.size + form.cuts.size + form.extras.size + 2
         by_item = np.bincount(self.locals.ravel(), by_local.ravel(), size)
         self.gradient = np.concatenate([by_item, by_correlations])
-        value = float(self.weights @ self.loglik)
         self.value = value if math.isfinite(value) else -np.inf
 
+    def _sums(
+        self, people: slice, design: Design, integral: Integral
+    ) -> tuple[float, Floats, Floats | float]:
+        """Some people's log-likelihood, and its gradient in the table and the correlations."""
+        weights, self.loglik[people] = self.weights[people], integral.loglik
+        if self._bundled:
+            bundles = self._bundled.bundles.part(people)
+            counts = bundles.expected_counts(integral.shares[0], weights, self.table.shape[0])
+        else:
+            counts, sites = aligned(*self.table.shape), self.integrator.column_sites
+            counts.fill(0.0)
+            mixture.add_expected_counts(*design, sites, integral.shares, weights, counts)
+        by_cov = 0.0
+        if isinstance(integral, SiteIntegral):
+            by_cov = weights @ integral.by_cov.reshape(len(weights), -1)
+        return float(weights @ integral.loglik), counts, by_cov
+
     def blocks(self) -> Iterator[Block]:
-        """Runs of people with their integrals, which are kept if they take little memory."""
-        if self._kept:
-            yield from self._kept
-            return
-        n_sites = self.integrator.n_sites
-        n_people, per_person = len(self.weights), n_sites * (self.table.shape[1] + 2 * n_sites)
-        runs, kept = mixture.blocks(n_people, per_person), []
-        for people in runs:
-            design = self.design.part(people)
-            integral = self.integrator.integrate(design, self.table.logp, self.form, self.grid)
-            if len(runs) == 1 or n_people * per_person <= _MOST_KEPT:
-                kept.append((people, design, integral))
-            yield people, design, integral
-        self._kept = kept
+        """Runs of people with their integrals."""
+        return map(self._kept_block, self._runs)
+
+    def over_blocks[R](
+        self, work: Callable[[slice, Design, Integral], R], threads: bool = True
+    ) -> Iterator[R]:
+        """The same, each put through some work, on all cores if it is much."""
+        cost = self.design.rows.size * self.table.shape[1] * threads
+        return in_threads(lambda people: work(*self._kept_block(people)), self._runs, cost)
+
+    @cached_property
+    def _runs(self) -> list[slice]:
+        return mixture.blocks(len(self.weights), self.integrator.size(self.grid))
+
+    def _kept_block(self, people: slice) -> Block:
+        """Integrals are kept if they take little memory."""
+        block = self._kept.get(people.start) or self._block(people)
+        size = len(self.weights) * self.integrator.size(self.grid)
+        if len(self._runs) == 1 or size <= self._most_kept:
+            self._kept[people.start] = block
+        return block
+
+    def _block(self, people: slice) -> Block:
+        design, logp = self.design.part(people), self.table.logp
+        if self._bundled:
+            return people, design, Integral.on_one_site(*self._bundled.posterior(people))
+        return people, design, self.integrator.integrate(design, logp, self.form, self.grid)
 
     @cached_property
     def d_table(self) -> Floats:
@@ -84,14 +120,16 @@ class SharedLikelihood:
     def contributions(self, moves: Floats) -> Floats:
         """People x free parameters: each person's gradient, unweighted."""
         gradients = np.zeros((len(self.weights), len(moves)))
-        sites, jacobian = self.integrator.column_sites, self.jacobian(moves)
-        for people, design, integral in self.blocks():
-            mixture.add_contributions(
-                *design, sites, integral.shares, self.d_table, jacobian, gradients[people]
-            )
+        sites = self.integrator.column_sites
+        slopes = mixture.as_free_slopes(self.d_table, self.jacobian(moves))
+
+        def add(people: slice, design: Design, integral: Integral) -> None:
+            mixture.add_contributions(*design, sites, integral.shares, *slopes, gradients[people])
             if isinstance(integral, SiteIntegral):
                 by_cov = integral.by_cov.reshape(len(integral.loglik), -1)
                 gradients[people] += by_cov @ moves[:, -by_cov.shape[1] :].T
+
+        list(self.over_blocks(add))
         return gradients
 
     def in_predictors(self, people: Ints) -> list[Floats]:
@@ -116,7 +154,9 @@ class SharedLikelihood:
         jacobian = self.jacobian(moves)
         bent = (self._expected_hessians() @ jacobian).reshape(-1, len(moves))
         jacobian = jacobian.reshape(-1, len(moves))
-        outer = sum(self._outer_product(*block) for block in self.blocks())
+        outer = sum(
+            self.over_blocks(self._outer_product, self.locals.size <= _MOST_LOCALS_IN_THREADS)
+        )
         return jacobian.T @ (outer @ jacobian + bent)
 
     def _in_locals(self, by_argument: Floats) -> Floats:
@@ -142,7 +182,15 @@ class SharedLikelihood:
         """The posterior mean of the complete-data gradient's outer product, in the locals."""
         weights, d_table = self.weights[people], self.d_table
         if not isinstance(integral, SiteIntegral):
-            return mixture.expected_outer_product(design, integral.shares[0], weights, d_table)
+            members = None
+            if self.bundler:
+                rows, members = self.bundler.bundles(products.CACHED_ROWS).part(people)
+                if members.shape[1] == 1:
+                    members = None
+                else:
+                    design = Design(rows, np.ones(rows.shape))
+            shares = integral.shares[0]
+            return products.expected_outer_product(design, shares, weights, d_table, members)
         sites, size = self.integrator.column_sites, self.locals.size
         half = np.zeros(self.locals.shape * 2)
         sweeps.add_products_across_sites(
@@ -156,7 +204,7 @@ class SharedLikelihood:
             columns = np.flatnonzero(sites == site)
             rows, amounts = design.rows.take(columns, 1), design.amounts.take(columns, 1)
             at = np.flatnonzero(np.repeat(on_site, self.locals.shape[1]))
-            outer[np.ix_(at, at)] = mixture.expected_outer_product(
+            outer[np.ix_(at, at)] = products.expected_outer_product(
                 Design(renumbered[rows], amounts), shares, weights, d_table[on_site]
             )
         return outer

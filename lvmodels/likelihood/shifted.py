@@ -5,14 +5,13 @@ it *tilts* their prior by a straight line in each, which is one more row of the 
 items that are shifted beyond that, as by a direct effect, get rows for each person.
 """
 
-from collections.abc import Iterator
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask
-from lvmodels.likelihood import mixture
 from lvmodels.likelihood.cells import Cells
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import RADIUS, Grid
@@ -67,6 +66,8 @@ class Shifts(NamedTuple):
 class ShiftedLikelihood(SharedLikelihood):
     """The flat form is followed by the effects, both in `gradient` and in any `moves`."""
 
+    _most_kept = 2**22
+
     def __init__(
         self,
         integrator: Integrator,
@@ -79,28 +80,18 @@ class ShiftedLikelihood(SharedLikelihood):
         self.shifts, self.column_item = shifts, integrator.items.row_item[design.rows[0]]
         self.personal_items = shifts.rest.any(axis=1)
         self._personal = np.flatnonzero(self.personal_items[self.column_item])
-        # What the shared table's gradient lacks, by person; `blocks` fills these in.
+        # What the shared table's gradient lacks, by person; `_block` fills these in.
         self._by_predictor = np.zeros(design.rows.shape)
         n_local = integrator.items.row_locals(len(grid.nodes)).shape[1]
         self._by_local = np.zeros((len(weights), len(self._personal), n_local))
         super().__init__(integrator, form, grid, design, weights)
 
-    def blocks(self) -> Iterator[Block]:
-        """As for a shared table, with designs that leave out the personal rows."""
-        if self._kept:
-            yield from self._kept
-            return
-        n, n_sites, n_nodes = len(self.weights), self.integrator.n_sites, self.table.shape[1]
-        runs = mixture.blocks(n, n_sites * (n_nodes + 2 * n_sites))
-        if len(self._personal):
-            size = max(_PERSONAL_CELLS // (len(self._personal) * n_nodes), 56)
-            runs = [slice(start, start + size) for start in range(0, n, size)]
-        fits_in_memory, blocks = n * n_sites * n_nodes <= 2**22, []
-        for people in runs:
-            block = self._block(people)
-            blocks += [block] * fits_in_memory
-            yield block
-        self._kept = blocks
+    @cached_property
+    def _runs(self) -> list[slice]:
+        if not len(self._personal):
+            return super()._runs
+        size = max(_PERSONAL_CELLS // (len(self._personal) * self.table.shape[1]), 56)
+        return [slice(start, start + size) for start in range(0, len(self.weights), size)]
 
     def contributions(self, moves: Floats) -> Floats:
         shifts, n_flat = self.shifts, moves.shape[1] - self.shifts.effects.size
@@ -159,6 +150,7 @@ class ShiftedLikelihood(SharedLikelihood):
         return np.broadcast_to(means, (len(self.items.names), *means.shape))
 
     def _block(self, people: slice) -> Block:
+        """As for a shared table, with a design that leaves out the personal rows."""
         design, personal, nodes = self.design.part(people), self._personal, self.grid.nodes
         covariates, sites = self.shifts.covariates[people], self.integrator.column_sites
         tilts, rows, tables = (
