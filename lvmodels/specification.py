@@ -137,13 +137,13 @@ class Specification:
         """Check and encode the data and lay out the parameters, without estimating them."""
         if priors and estimator not in LIKELIHOODS:
             raise ModelError(f"priors need a likelihood, which {estimator.upper()} has not.")
-        codebook = Codebook.learn(
+        codebook, values = Codebook.learn(
             data, self.items, self.ordinal_items, self.link, self.group, self.reference,
             self.structure.outcomes,
         )  # fmt: skip
         codebook = replace(codebook, families=self.families)
         refuse_too_many_categories(codebook, self.binary)
-        responses = codebook.encode(data, weights, cluster)
+        responses = codebook.encode(data, weights, cluster, values)
         refuse_degenerate_groups(codebook, responses)
         if self.covariates:
             codebook, responses = _with_covariates(codebook, responses, data, self.covariates)

@@ -28,6 +28,8 @@ from lvmodels.data.text.unread import written_numbers
 from lvmodels.errors import DataError, suggestion
 from lvmodels.families import GRADED
 
+_RUN = 1024  # numbers that stay in the nearest cache
+
 
 @dataclass(frozen=True)
 class Codebook:
@@ -53,19 +55,23 @@ class Codebook:
         group: str | None = None,
         reference: Any = None,
         outcomes: Collection[str] = (),
-    ) -> Codebook:
-        """Read the categories and groups off the data, refusing items that cannot be modelled."""
-        categories, ranges, numbers = _learn_items(data, names, ordered, outcomes)
+    ) -> tuple[Codebook, Floats]:
+        """Read the categories and groups off the data, refusing items that cannot be modelled.
+
+        The data's `values` come too, which saves reading every column again.
+        """
+        categories, ranges, values = _learn_items(data, names, ordered, outcomes)
         if group is None:
-            return cls(names, categories, link, None, [], [[]], ranges)
-        given = ~np.isnan(numbers)
+            return cls(names, categories, link, None, [], [[]], ranges), values
+        given = ~np.isnan(values)
         groups = column(data, group, "the group")
-        labels = _group_labels(groups[given.any(axis=1)], reference)
+        is_answering = given.any(axis=1)
+        labels = _group_labels(groups if is_answering.all() else groups[is_answering], reference)
         codes = _group_codes(groups, labels)
         unasked = [
             list(compress(names, ~given[codes == g].any(axis=0))) for g in range(len(labels))
         ]
-        return cls(names, categories, link, group, labels, unasked, ranges)
+        return cls(names, categories, link, group, labels, unasked, ranges), values
 
     @cached_property
     def items(self) -> Items:
@@ -93,10 +99,11 @@ class Codebook:
         return len(self.unasked)
 
     def encode(
-        self, data: pd.DataFrame, weights: str | None = None, cluster: str | None = None
-    ) -> Responses:
-        """Every row of the data, in its order."""
-        values = np.ascontiguousarray(self.values(data))
+        self, data: pd.DataFrame, weights: str | None = None, cluster: str | None = None,
+        values: Floats | None = None,
+    ) -> Responses:  # fmt: skip
+        """Every row of the data, in its order. Its `values` may be known already."""
+        values = np.ascontiguousarray(self.values(data) if values is None else values)
         return Responses(
             self.items,
             values,
@@ -108,9 +115,15 @@ class Codebook:
 
     def values(self, data: pd.DataFrame) -> Floats:
         """People x items: numbers, categories counted from 0, and NaN for no answer."""
-        by_item = np.empty((len(self.names), len(column(data, self.names[0], "an item"))))
-        for j, name in enumerate(self.names):
-            by_item[j] = self._item_values(data, name)
+        columns = [column(data, name, "an item") for name in self.names]
+        by_item = np.empty((len(columns), len(data)))
+        for name, series, values in zip(self.names, columns, by_item, strict=True):
+            if name in self.categories:
+                _code(name, series, self.categories[name], values)
+            else:
+                values[:] = numeric_answers(series)
+                if name in self.ranges and not has_users_order(series):
+                    refuse_new_codes(name, values, *self.ranges[name])
         return by_item.T
 
     def groups(self, data: pd.DataFrame, values: Floats) -> Ints:
@@ -135,25 +148,22 @@ class Codebook:
             frame[name] = answers if _are_words(categories) else pd.to_numeric(answers.to_numpy())
         return frame
 
-    def _item_values(self, data: pd.DataFrame, name: str) -> Floats:
-        categories, series = self.categories.get(name), column(data, name, "an item")
-        if categories is None:
-            values = numeric_answers(series)
-            if name in self.ranges and not has_users_order(series):
-                refuse_new_codes(name, values, *self.ranges[name])
-            return values
-        if _are_words(categories):
-            codes = pd.Index(categories, dtype=object).get_indexer(series.astype(object))
-            values = np.where(series.isna(), np.nan, codes)
-        else:
-            values = _places(item_numbers(series), np.array(categories, dtype=float))
-        if (unknown := values < 0).any():
-            raise DataError(
-                f"Item {name!r} has the answer {plain(data[name][unknown].iloc[0])!r} in row "
-                f"{data.index[unknown][0]}, but its categories are {categories}. If that means no "
-                "answer, declare it with lv.read(..., missing=[...]) or --missing."
-            )
-        return values
+
+def _code(name: str, series: pd.Series, categories: list[Any], places: Floats) -> None:
+    """Fill in an ordinal item's answers as places among its categories."""
+    if _are_words(categories):
+        codes = pd.Index(categories, dtype=object).get_indexer(series.astype(object))
+        numbers, known = np.where(series.isna(), np.nan, codes), np.arange(len(categories))
+    else:
+        numbers, known = item_numbers(series), np.array(categories)
+    places[:] = numbers
+    if _to_places(places, known.astype(float)):
+        unknown = series[places < 0]
+        raise DataError(
+            f"Item {name!r} has the answer {plain(unknown.iloc[0])!r} in row "
+            f"{unknown.index[0]}, but its categories are {categories}. If that means no "
+            "answer, declare it with lv.read(..., missing=[...]) or --missing."
+        )
 
 
 def _are_words(categories: list[Any]) -> bool:
@@ -163,7 +173,7 @@ def _are_words(categories: list[Any]) -> bool:
 def _learn_items(
     data: pd.DataFrame, names: Sequence[str], ordered: Collection[str], outcomes: Collection[str]
 ) -> tuple[dict[str, list[Any]], dict[str, tuple[float, float]], Floats]:
-    """Ordinal items' categories, numeric items' possible ranges, and people x items as numbers."""
+    """Ordinal items' categories, numeric items' possible ranges, and people x items as values."""
     columns = [column(data, name, "an item") for name in names]
     numbers, categories = np.empty((len(columns), len(columns[0]))), {}
     numeric, unvouched = {}, {}
@@ -190,6 +200,11 @@ def _learn_items(
     for name, answers in categories.items():
         what, advice = f"categories in item {name!r}", "Treat it as numeric."
         limits.enforce(len(answers), limits.CATEGORIES, what, DataError, advice)
+    for j, (name, series) in enumerate(zip(names, columns, strict=True)):
+        if name in categories and has_users_order(series):
+            _code(name, series, categories[name], numbers[j])
+        elif name in categories:
+            _to_places(numbers[j], np.array(categories[name], dtype=float))
     return categories, {names[j]: ends for j, ends in possible_ranges(numeric).items()}, numbers.T
 
 
@@ -253,12 +268,17 @@ def _clusters(series: pd.Series) -> Ints:
 
 
 @kernel
-def _places(numbers: Floats, categories: Floats) -> Floats:
-    """Each number's place among the categories: NaN if missing, -1 if it is none of them."""
-    places = np.empty(len(numbers))
-    for i in range(len(numbers)):
-        places[i] = np.nan if np.isnan(numbers[i]) else -1.0
-    for k in range(len(categories)):
-        for i in range(len(numbers)):
-            places[i] = k if numbers[i] == categories[k] else places[i]
-    return places
+def _to_places(numbers: Floats, categories: Floats) -> int:
+    """Turn each number into its place among the categories; count those that get -1 for none."""
+    n_unknown, places = 0, np.empty(_RUN)
+    for start in range(0, len(numbers), _RUN):
+        run = numbers[start : start + _RUN]
+        for i in range(len(run)):
+            places[i] = np.nan if np.isnan(run[i]) else -1.0
+        for k in range(len(categories)):
+            for i in range(len(run)):
+                places[i] = k if run[i] == categories[k] else places[i]
+        for i in range(len(run)):
+            run[i] = places[i]
+            n_unknown += places[i] < 0
+    return n_unknown

@@ -50,6 +50,19 @@ def posterior(design: Design, table: Floats, log_weights: Floats) -> tuple[Float
     return loglik, shares
 
 
+@kernel
+def expectations(shares: Floats, functions: Floats) -> Floats:
+    """Functions x people: `functions @ shares.T`, a product too thin for BLAS to do well."""
+    means = np.empty((len(functions), len(shares)))
+    for i in range(len(shares)):
+        for k in range(len(functions)):
+            running = filled(0.0)
+            for q in range(0, shares.shape[1], WIDTH):
+                running += load(shares, (i, q)) * load(functions, (k, q))
+            means[k, i] = total(running)
+    return means
+
+
 def as_free_slopes(slopes: Floats, jacobian: Floats) -> tuple[Ints, Ints, Floats]:
     """The table's derivatives in the few free parameters that each row depends on.
 

@@ -109,7 +109,8 @@ def _integrated(
         if isinstance(integral, SiteIntegral):
             people.loglik[rows] += integral.error(grid)
         people.means[rows], people.variances[rows] = integrator.factor_posterior(m, grid, integral)
-        cramped[rows] = (integral.shares @ grid.on_rim).max(axis=0) > _MOST_ON_RIM
+        by_site = [mixture.expectations(shares, grid.on_rim[None]) for shares in integral.shares]
+        cramped[rows] = np.max(by_site, axis=0) > _MOST_ON_RIM
 
     # Personal tables may have a graph to compile, which only one thread can do.
     list(in_threads(fill, runs, values.size * grid.nodes.shape[1] * (shifts is None)))

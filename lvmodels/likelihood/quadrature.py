@@ -54,8 +54,9 @@ class Quadrature(Integrator):
     ) -> tuple[Floats, Floats]:
         mean, cov = factor_moments(m)
         root, shares = self._root(cov), integral.shares[0]
-        at_nodes = grid.nodes.T @ root.T
-        shifts, squares = np.hsplit(shares @ np.hstack([at_nodes, at_nodes**2]), 2)
+        at_nodes = root @ grid.nodes
+        moments = mixture.expectations(shares, np.concatenate([at_nodes, at_nodes**2]))
+        shifts, squares = moments[: len(mean)].T, moments[len(mean) :].T
         uninformed = cov.diagonal() - np.vecdot(root, root)
         return mean + shifts, squares - shifts**2 + uninformed
 
