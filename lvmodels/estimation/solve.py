@@ -11,7 +11,7 @@ from lvmodels.data.responses import Responses
 from lvmodels.errors import FitError
 from lvmodels.estimation.base import ChiSquare, Estimator, Point
 from lvmodels.estimation.conditional import ConditionalML
-from lvmodels.estimation.defects import defects
+from lvmodels.estimation.defects import collinear_factors, defects
 from lvmodels.estimation.marginal import MarginalML
 from lvmodels.estimation.newton import maximise
 from lvmodels.estimation.normal import NormalML
@@ -29,6 +29,7 @@ from lvmodels.spec.paths import PathLayout
 #: The estimators that maximise a likelihood.
 LIKELIHOODS = ("ml", "mlr")
 _FINAL = 1e-8  # the tolerance of a fit that is reported
+_HAIR = 1e-8  # of a correlation
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ def solving(
                 point = point if theta is point.theta else method.at(layout, theta)
             if converged and tolerance <= _FINAL and method.polish(point):
                 point, converged = search(method.at(layout, point.theta))
+            if tolerance <= _FINAL:
+                point = _off_the_boundary(method, point)
     except np.linalg.LinAlgError as error:
         raise FitError(f"The sample is too degenerate for this model ({error}).") from error
     return Solution(method, point, converged, penalty)
@@ -227,6 +230,17 @@ def _search_exactly(
     if method.resolution and method.become_exact(first := _first_point(method, stuck.layout)):
         return search(method.at(stuck.layout, first.theta))
     return stuck, False
+
+
+def _off_the_boundary(method: Estimator, point: Point) -> Point:
+    """A search can creep so near a perfect correlation that derivatives there are only rounding."""
+    layout, groups = point.layout, point.layout.all_matrices(point.theta)
+    if not any(collinear_factors(layout, m) for m in groups):
+        return point
+    shrinking = 1 - _HAIR * (1 - np.eye(len(layout.factors)))
+    theta = layout.project([m._replace(factor_cov=m.factor_cov * shrinking) for m in groups])
+    inside = method.at(layout, theta)
+    return inside if np.isfinite(inside.value) else point
 
 
 def _flat_parameters(point: Point) -> list[int]:
