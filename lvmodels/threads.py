@@ -16,12 +16,11 @@ _WORTHWHILE = 2**24  # arithmetic operations; starting the threads takes a tenth
 
 
 def n_threads() -> int:
-    """One for each core, or `OMP_NUM_THREADS`; but one in a worker, as its fellows need cores."""
-    if threading.current_thread() is not threading.main_thread():
+    """As many as NumPy may use; but one in a worker thread or process, whose fellows need cores."""
+    if threading.current_thread() is not threading.main_thread() or parent_process():
         return 1
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return max(int(asked), 1)
-    return 1 if parent_process() else min(os.process_cpu_count() or 1, _MOST_THREADS)
+    allowed = [library.num_threads for library in _blas().lib_controllers]
+    return min(*allowed, os.process_cpu_count() or 1, _MOST_THREADS)
 
 
 def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T], cost: float) -> Iterator[R]:
