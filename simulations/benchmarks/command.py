@@ -12,6 +12,8 @@ def benchmark(
     only: str = "",
     published_trees: int = 10_000,
     seed: int = 1,
+    seeds: int = 1,
+    slow_peers: Literal["once", "always", "never"] = "once",
     out: Path | None = None,
 ) -> None:
     """Time lvmodels through its public interface, with a warm cache.
@@ -29,6 +31,10 @@ def benchmark(
         The size of the published forest; the default is the paper's.
     seed
         Seeds the data.
+    seeds
+        For `peers`: take medians over this many seeds, from `seed` on.
+    slow_peers
+        Whether the peers that take minutes in R run for the first seed, for each, or not at all.
     out
         A CSV file for the table.
     """
@@ -46,7 +52,9 @@ def benchmark(
 
             table = sampling.compare(seed).reset_index()
         elif suite == "peers":
-            table = side_by_side.compare(seed, published_trees, only)
+            table = side_by_side.compare(
+                range(seed, seed + seeds), published_trees, only, slow_peers
+            )
         else:
             module = {
                 "scale": scale,

@@ -110,14 +110,14 @@ def _item_response(rng: np.random.Generator) -> Iterator[Job]:
     trait = rng.normal(size=50_000)
     graded = _logit_answers(trait, 20, 5, rng)
 
-    yield _calibrating("Five-group 2PL, 4,800 x 15", "multigroup", 10, pooled.assign(group=group))
-    yield _calibrating("2PL with SEs, 4,800 x 15", "twopl", 2, binary)
-    yield _calibrating("Graded with SEs, 50,000 x 20", "graded", 5, graded)
+    yield _calibrating("Five-group 2PL, 4,800 x 15", "multigroup", 20, pooled.assign(group=group))
+    yield _calibrating("2PL with SEs, 4,800 x 15", "twopl", 10, binary)
+    yield _calibrating("Graded with SEs, 50,000 x 20", "graded", 10, graded)
     fit = lv.grm(graded.columns).fit(graded)
     yield Job(
         "Its EAP scores",
         "eap",
-        2,
+        5,
         graded,
         lambda: fit.scores(graded),
         lambda s: {"scores": s["theta"]},
@@ -140,8 +140,8 @@ def _other_families(rng: np.random.Generator) -> Iterator[Job]:
         answers("gpcm", 15, [-1.5, -0.5, 0.5, 1.5]),
         answers("threepl", 30, [0]),
     )
-    yield _calibrating("Partial credit with SEs, 4,800 x 15", "gpcm", 3, partial_credit)
-    yield _calibrating("3PL with SEs, 4,800 x 30", "threepl", 3, guessing)
+    yield _calibrating("Partial credit with SEs, 4,800 x 15", "gpcm", 10, partial_credit)
+    yield _calibrating("3PL with SEs, 4,800 x 30", "threepl", 10, guessing)
 
 
 def _calibrating(title: str, task: str, target: int, data: pd.DataFrame) -> Job:
@@ -182,7 +182,7 @@ def _factor_analysis() -> Iterator[Job]:
             syntax,
         )
 
-    yield fitting("Five-factor CFA of the bfi, ML", "cfa", 3, numeric, "ml")
+    yield fitting("Five-factor CFA of the bfi, ML", "cfa", 5, numeric, "ml")
     yield fitting("The same, WLSMV", "wlsmv", 5, ordinal, "wlsmv")
     fit = ordinal.fit(data, "wlsmv")
     yield Job(

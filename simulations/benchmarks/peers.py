@@ -42,25 +42,40 @@ _R_PACKAGES = {
     "semTools": ("groups", "waves"),
 }
 _R_METHODS = {"five_graded": ("QMCEM", "MHRM")}  # where the default cannot do the job
-_r_results: dict[tuple[str, str], dict[str, Any]] = {}
+_SLOW_IN_R = ("random_tree", "tree", "graded", "eap", "map", "five_graded", "moderate")
 
 
-def timed(job: Job) -> Iterator[tuple[str, float, Answer]]:
-    """Each installed peer that can do the job: its name, seconds (per tree) and answer."""
+def timed(job: Job, slow: bool) -> Iterator[tuple[str, float, Answer]]:
+    """Each installed peer that can do the job: its name, seconds (per tree) and answer.
+
+    Those that take minutes are left out unless `slow`.
+    """
     for package, run in {"mirt": _mirt, "girth": _girth, "semopy": _semopy}.items():
         if find_spec(package) and (prepared := run(import_module(package), job)):
             call, read = prepared
             seconds, result = best_time(call, warm_up=False)
             yield f"{package} (Python)", seconds, read(result)
-    for package, tasks in _R_PACKAGES.items():
+    for package, tasks in _R_PACKAGES.items() if slow or not is_slow(job) else ():
         if job.task.partition(".")[0] in tasks and has_r_package(package):
             for method in _R_METHODS.get(job.task, ("",)):
-                if (job.task, method) not in _r_results:
-                    _r_results[job.task, method] = run_r(
-                        "peers.R", job.data, job.syntax, job.task, method
-                    )
-                answer = _r_results[job.task, method]
+                answer = _answer_in_r(job, method)
                 yield f"{package} (R) {method}".strip(), answer["seconds"], answer
+
+
+def is_slow(job: Job) -> bool:
+    """Whether R takes minutes over it."""
+    return job.task in _SLOW_IN_R or job.task.endswith(".large")
+
+
+_r_answers: dict[tuple[str, str, int], Answer] = {}
+
+
+def _answer_in_r(job: Job, method: str) -> Answer:
+    """R does each task once on the same data, which two forests, or two seeds, can share."""
+    key = job.task, method, int(pd.util.hash_pandas_object(job.data).sum())
+    if key not in _r_answers:
+        _r_answers[key] = run_r("peers.R", job.data, job.syntax, job.task, method)
+    return _r_answers[key]
 
 
 type _Run = tuple[Callable[[], Any], Callable[[Any], Answer]] | None
@@ -151,5 +166,7 @@ def run_r(file: str, data: pd.DataFrame, syntax: str, *arguments: str) -> dict[s
         data.to_csv(folder / "data.csv", index=False)
         (folder / "model.txt").write_text(syntax + "\n")
         command = ["Rscript", str(script), *arguments]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if run.returncode:
+            raise RuntimeError(f"{file} failed at {arguments}:\n{run.stderr}")
         return json.loads((folder / "answer.json").read_text())

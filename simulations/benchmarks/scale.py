@@ -1,17 +1,20 @@
-"""How a forest's time and memory grow with cores, people, trees and covariates."""
+"""How a forest's time and memory grow with its size, and what a second core gains it or a fit."""
 
 import time
 import tracemalloc
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 import lvmodels as lv
 from forest import LVForest
 from simulations import designs
+from simulations.benchmarks.timing import best_time
 from simulations.memory import peak_bytes
 
 _BASE = {"people": 10_000, "items": 10, "covariates": 6, "trees": 50}
@@ -23,7 +26,7 @@ type _Row = dict[str, object]
 
 def measure(seed: int, only: str) -> pd.DataFrame:
     """A row per run. Ratios are to the base, or to one core."""
-    suites = {"tenfold": _tenfold, "cores": _cores, "largest": _largest}
+    suites = {"tenfold": _tenfold, "cores": _cores, "threads": _threads, "largest": _largest}
     return pd.DataFrame(row for name, run in suites.items() if only in name for row in run(seed))
 
 
@@ -49,6 +52,33 @@ def _cores(seed: int) -> Iterator[_Row]:
         times.append(_timed(replace(forest, n_trees=_MANY_TREES, n_jobs=n_jobs), survey.data))
         job = f"Simulation 1, {_MANY_TREES:,} trees, {cores}"
         yield {"job": job, "seconds": times[-1], "time_ratio": times[-1] / times[0]}
+
+
+def _threads(seed: int) -> Iterator[_Row]:
+    def fit(model: lv.Model, data: pd.DataFrame) -> pd.DataFrame:
+        return model.fit(data).parameters
+
+    forest, answers = planted(seed, **_LARGEST)
+    scales = (f"{name} =~ {' + '.join(items)}" for name, items in lv.datasets.BFI_SCALES.items())
+    five = lv.Model("\n".join(scales), ordered=True, link="logit", std_lv=True)
+    for title, model, data in (
+        ("one graded factor, 500,000 x 20", forest.model, answers),
+        (
+            "five graded factors, 50,000 x 25",
+            five,
+            five.fit(lv.datasets.bfi()).simulate(50_000, seed),
+        ),
+    ):
+        fit(model, data.head(2000))
+        times = []
+        for count, cores in ((1, "one core"), (2, "two cores")):
+            with threadpool_limits(count):
+                times.append(best_time(partial(fit, model, data), warm_up=False)[0])
+            yield {
+                "job": f"{title}, {cores}",
+                "seconds": times[-1],
+                "time_ratio": times[-1] / times[0],
+            }
 
 
 def _largest(seed: int) -> Iterator[_Row]:
