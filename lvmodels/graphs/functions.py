@@ -13,11 +13,12 @@ from numba.extending import get_cython_function_address
 
 from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats, kernel_options
-from lvmodels.graphs import stored
+from lvmodels.graphs import elementary, stored
 from lvmodels.graphs.operations import Operations, filled
 from lvmodels.graphs.tape import Tape
 
 _NAMES = {"np": np, "math": math, "inf": math.inf, "nan": math.nan, "filled": filled}
+_NAMES |= {"elementary": elementary}
 _NUMPY, _NONE = Operations(), np.empty(0)
 
 

@@ -25,13 +25,12 @@ _FORMULAS = {
     "ScalarFromTensor": "{0}",
     "TensorFromScalar": "{0}",
     "Switch": "{1} if {0} else {2}",
-    "Sigmoid": "1.0 / (1.0 + math.exp(-{0}))",
-    "Softplus": "{0} + math.exp(-{0}) if {0} > 18.0 else math.log1p(math.exp({0}))",
+    "Sigmoid": "1.0 / (1.0 + elementary.exp(-{0}))",
+    "Softplus": "({0} if {0} > 0.0 else 0.0) + elementary.log(1.0 + elementary.exp(-abs({0})))",
     "Owens_t": "owens_t({0}, {1}, 0)",
-} | {
-    name: f"math.{name.lower()}({{0}})"
-    for name in ("Sqrt", "Exp", "Expm1", "Log", "Log1p", "Erf", "Erfc")
 }
+_FORMULAS |= {name: f"math.{name.lower()}({{0}})" for name in ("Sqrt", "Expm1", "Log1p", "Erf")}
+_FORMULAS |= {name: f"elementary.{name.lower()}({{0}})" for name in ("Exp", "Log", "Erfc")}
 
 
 def loop_source(varying: Sequence[Any], fixed: Sequence[Any], outputs: Sequence[Any]) -> str:
