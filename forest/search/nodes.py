@@ -18,7 +18,7 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.lockstep import Steps, in_lockstep
 from lvmodels.partition import Refitter, Subsample
 
-_ROWS_IN_LOCKSTEP = 10_000  # more would take memory and save no time
+_ROWS_IN_LOCKSTEP = 20_000  # more would take memory and save little time
 
 
 class Visit(NamedTuple):
