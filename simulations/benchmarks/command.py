@@ -28,7 +28,7 @@ def benchmark(
     only
         Run only the jobs whose title contains this; for `peers`, any of several, with commas.
     published_trees
-        The size of the published forest; the default is the paper's.
+        The size of the larger published forest; the default is the paper's.
     seed
         Seeds the data.
     seeds

@@ -77,19 +77,25 @@ def _forests(rng: np.random.Generator, published_trees: int) -> Iterator[Job]:
         return grown
 
     quiet: dict[str, Any] = {"seed": 1, "progress": False}
-    for title, task, target, forest in (
+    published = partial(LVForest.published, *given, **quiet)
+    default = partial(LVForest, *given, **quiet)
+    # The paper's model anchors itself, so only the plain one is scored by moderation.
+    moderated = LVForest(survey.model, survey.covariates, **quiet)
+    for title, target, forest in (
+        ("Published forest of 1,000, per tree", 2000, published(n_trees=1000)),
         (
-            "Published forest, per tree",
-            "random_tree",
-            2000,
-            LVForest.published(*given, n_trees=published_trees, **quiet),
+            f"Published forest of {published_trees:,}, per tree",
+            5000,
+            published(n_trees=published_trees),
         ),
-        ("Default forest, per tree", "random_tree", 500, LVForest(*given, **quiet)),
-        ("One tree over 30 covariates", "tree", 1000, LVTree(*given, **quiet)),
+        ("Default forest of 200, per tree", 500, default(n_trees=200)),
+        ("Default forest of 500, per tree", 1000, default(n_trees=500)),
+        ("Default forest of 500 with moderated scores, per tree", 1000, moderated),
+        ("One tree over 30 covariates", 1000, LVTree(*given, **quiet)),
     ):
         yield Job(
             title,
-            task,
+            "tree" if forest.is_single_tree else "random_tree",
             target,
             survey.data,
             partial(grow_and_score, forest),

@@ -4,7 +4,7 @@ from itertools import combinations, product
 
 import pandas as pd
 
-from simulations.studies.forests import FOREST, NAIVE, OUR_FOREST, PARTIAL, TREE, TRUE
+from simulations.studies.forests import CORRECTED, FOREST, NAIVE, OUR_FOREST, PARTIAL, TREE, TRUE
 
 #: Table 3's methods, in its order.
 TABLE_3 = (TRUE, FOREST, TREE, NAIVE)
@@ -89,10 +89,11 @@ def _particular(simulation: int) -> list[tuple[str, str]]:
     if simulation == 1:
         return [
             *((f"r with {a}", b) for a, b in combinations(TABLE_3, 2)),
+            *((f"r with {other}", CORRECTED) for other in (TRUE, TREE, NAIVE)),
             ("rmsea", NAIVE),
             ("leaves", TREE),
             ("leaves with RMSEA below .05", TREE),
-            *product(("relevant leaves", "trees with a relevant leaf"), forests),
+            *product(("relevant leaves", "trees with a relevant leaf"), (*forests, CORRECTED)),
         ]
     if simulation == 3:
         splitting = ("trees that split", "% of data sets with a split", "largest gap to naive")

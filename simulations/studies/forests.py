@@ -17,7 +17,7 @@ from simulations.studies import old_lavaan
 
 #: The paper's methods fit by full WLS and give posterior modes on the marker's delta scale.
 NAIVE, TREE, FOREST, TRUE = "naive", "single tree", "published forest", "true subgroups"
-PARTIAL = "forest on fewer covariates"
+PARTIAL, CORRECTED = "forest on fewer covariates", "forest with Bonferroni"
 #: Their counterparts under our defaults: marginal ML and posterior means on the theta scale.
 OUR_NAIVE, OUR_FOREST, OUR_TRUE = "default naive", "default forest", "default true subgroups"
 OURS = (OUR_NAIVE, OUR_FOREST, OUR_TRUE)
@@ -53,7 +53,7 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
         The size of every forest. By default the published one has the paper's, and ours its own.
     as_run
         Follow the authors' scripts and their version of lavaan where these depart from the paper,
-        and leave our own methods out.
+        and leave our own methods out. Simulation 1 then also has the forest with corrected tests.
     """
     design: Any = {
         1: partial(designs.simulation1, as_run=as_run),
@@ -70,6 +70,9 @@ def study(simulation: int, trees: int | None = None, as_run: bool = False) -> St
         # The paper withholds one covariate of six, and its script three.
         methods[PARTIAL] = partial(paper.forest, n_withheld=3 if as_run else 1)
     methods |= {FOREST: paper.forest, TRUE: partial(in_true_subgroups, paper.one_model)}
+    if as_run and simulation == 1:
+        # The script turns the correction off, but only with it do the paper's figures come back.
+        methods[CORRECTED] = partial(paper.forest, bonferroni=True)
     if not as_run:
         methods[OUR_NAIVE] = default_naive
         methods[OUR_FOREST] = partial(default_forest, n_trees=trees) if trees else default_forest
@@ -108,12 +111,12 @@ class PapersMethods:
         tree = LVTree.published(survey.papers_model, survey.covariates, **_run_options(sample))
         return self._scored(tree.fit(survey.data))
 
-    def forest(self, sample: Sample, n_withheld: int = 0) -> Scored:
+    def forest(self, sample: Sample, n_withheld: int = 0, **options: Any) -> Scored:
         """The published forest, on all covariates or all but a few."""
         survey = sample.survey
         covariates = [c for c in survey.covariates if c not in sample.withheld[:n_withheld]]
         forest = LVForest.published(
-            survey.papers_model, covariates, n_trees=self.n_trees, **_run_options(sample)
+            survey.papers_model, covariates, n_trees=self.n_trees, **options, **_run_options(sample)
         )
         return self._scored(forest.fit(survey.data))
 
@@ -157,7 +160,8 @@ def compare(sample: Sample, results: dict[str, Scored]) -> dict[str, dict[str, f
     """
     trait = pd.Series(sample.survey.trait, sample.survey.data.index)
     scores = pd.DataFrame({name: result.scores for name, result in results.items()})
-    scores = scores.reindex(index=trait.index, columns=[NAIVE, TREE, PARTIAL, FOREST, TRUE, *OURS])
+    methods = [NAIVE, TREE, PARTIAL, FOREST, CORRECTED, TRUE, *OURS]
+    scores = scores.reindex(index=trait.index, columns=methods)
     outcomes = {}
     for name, result in results.items():
         naive, true = (OUR_NAIVE, OUR_TRUE) if name in OURS else (NAIVE, TRUE)
