@@ -130,7 +130,7 @@ def forest(
     _grow(reading.read(file), outputs, modelling, growing, scoring, reading, include_data)
 
 
-@compile_notice()
+@compile_notice(ahead=True)
 def _grow(
     data: pd.DataFrame,
     outputs: Outputs,

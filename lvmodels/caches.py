@@ -3,11 +3,15 @@
 import os
 import pickle
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+_OURS = "lvmodels", "forest."  # how the names of our modules and written graphs begin
 
 
 def house_pytensor() -> None:
@@ -23,7 +27,7 @@ def house_pytensor() -> None:
 
 
 def harden_numba() -> None:
-    """Make numba, which also caches for PyTensor, compile again what it cannot read or write."""
+    """Make numba, which caches for PyTensor too, compile again what is stale or out of reach."""
     from numba.core import caching
 
     class SpareLocator(caching.UserWideCacheLocator):
@@ -32,7 +36,16 @@ def harden_numba() -> None:
 
     # numba tries these in order, and raises on import of a kernel if none can be written to.
     caching.CacheImpl._locator_classes.append(SpareLocator)
-    files = caching.IndexDataCacheFile
+    find_cache, files = caching.Cache.__init__, caching.IndexDataCacheFile
+
+    def stamp_with_callees(self: Any, function: Any) -> None:
+        find_cache(self, function)
+        # numba looks at a kernel's own file only, though its code includes what it calls.
+        if str(function.__globals__.get("__name__")).startswith(_OURS):
+            others = sorted(_kernel_modules(function.__globals__))
+            self._cache_file._source_stamp = self._cache_file._source_stamp, *map(_stamp, others)
+
+    caching.Cache.__init__ = stamp_with_callees
     files._load_index = _forgiving(files._load_index, instead=dict)
     files._load_data = _forgiving(files._load_data)
     files.save = _forgiving(files.save)
@@ -44,6 +57,29 @@ def code_folder() -> Path:
     places = [Path(chosen, "lvmodels")] if chosen else []
     places.append(Path(__file__).parent / "graphs" / "__pycache__")
     return next(filter(_can_write, places), None) or _spare_folder()
+
+
+def _kernel_modules(names: dict[str, Any]) -> set[str]:
+    """Our other modules whose compiled code a kernel among these names can reach."""
+    reached, waiting = {"lvmodels.arrays"}, [names]  # which holds the compiler's options
+    while waiting:
+        for value in list(waiting.pop().values()):
+            name = value.__name__ if isinstance(value, ModuleType) else _home_of_kernel(value)
+            if name.startswith(_OURS) and name not in reached and name != names["__name__"]:
+                inside = vars(sys.modules[name])
+                if any(map(_home_of_kernel, list(inside.values()))):
+                    reached.add(name)
+                    waiting.append(inside)
+    return reached
+
+
+def _home_of_kernel(value: Any) -> str:
+    return value.__module__ if type(value).__name__ in ("CPUDispatcher", "_Intrinsic") else ""
+
+
+@cache
+def _stamp(module: str) -> int:
+    return zlib.crc32(Path(sys.modules[module].__file__ or "").read_bytes())
 
 
 def _forgiving(method: Callable[..., Any], instead: Callable[[], Any] = lambda: None) -> Any:

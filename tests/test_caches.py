@@ -43,6 +43,17 @@ def test_truncated_cache_files_are_compiled_again_and_mended(tmp_path):
         assert all(path.stat().st_size > size for path, size in sizes.items())
 
 
+def test_a_kernel_is_compiled_again_when_one_that_it_calls_in_another_file_changes(tmp_path):
+    template = "from lvmodels.arrays import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
+    outer = template.format("from lvmodels_inner import inner", "outer", "inner()")
+    (tmp_path / "lvmodels_outer.py").write_text(outer)
+    command = [sys.executable, "-B", "-c", "import lvmodels_outer as m; print(m.outer())"]
+    for value in ("1", "2"):
+        (tmp_path / "lvmodels_inner.py").write_text(template.format("", "inner", value))
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.stdout.strip() == value, done.stderr
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="PyTensor keeps nothing in the home folder")
 def test_without_a_writable_home_or_install_the_caches_go_to_a_private_folder(tmp_path):
     # Files in the folders' places stop the superuser too, whom permissions would not.

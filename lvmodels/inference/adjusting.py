@@ -1,7 +1,7 @@
 """P-values that allow for the number of tests."""
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from lvmodels.arrays import Floats
 
@@ -18,7 +18,7 @@ def _adjusted(pvalues: Floats, adjust: str) -> Floats:
     if adjust == "none" or not len(pvalues):
         return pvalues
     if adjust == "fdr":
-        return stats.false_discovery_control(pvalues)
+        return scipy.stats.false_discovery_control(pvalues)
     if adjust == "bonferroni":
         return np.minimum(pvalues * len(pvalues), 1.0)
     order = np.argsort(pvalues)

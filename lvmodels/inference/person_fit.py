@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import pearson3
+import scipy
 
 from lvmodels.arrays import Floats
 from lvmodels.inference.estimates import Estimates
@@ -26,7 +26,7 @@ def person_fit(fit: Estimates, data: pd.DataFrame) -> pd.DataFrame:
     with np.errstate(invalid="ignore"):
         lz, lz_star = plain / np.sqrt(plain_variance), net / np.sqrt(variance)
     pvalue, known = np.full(len(n), np.nan), ~np.isnan(variance)
-    pvalue[known] = pearson3.cdf(lz_star[known], (third / variance**1.5)[known])
+    pvalue[known] = scipy.stats.pearson3.cdf(lz_star[known], (third / variance**1.5)[known])
     columns = {"n_answers": n.astype(int), "lz": lz, "lz_star": lz_star, "pvalue": pvalue}
     return pd.DataFrame(columns, data.index)
 

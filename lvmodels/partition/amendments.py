@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import least_squares
+import scipy
 
 from lvmodels.arrays import Floats, Mask
 from lvmodels.fit import Fit
@@ -111,7 +111,7 @@ class _Correlations:
 
         leading = np.linalg.eigh(self.residuals[np.ix_(chosen, chosen)]).eigenvectors[:, -1]
         start = np.append(0.3 * np.sign(leading), self.loadings[is_free].clip(-0.99, 0.99))
-        best = least_squares(misfit, start, bounds=(-1, 1), ftol=1e-4, max_nfev=50)
+        best = scipy.optimize.least_squares(misfit, start, bounds=(-1, 1), ftol=1e-4, max_nfev=50)
         before = max(np.sum(self.residuals[self.pairs] ** 2), 1e-300)
         return best.x[: len(chosen)], float(1 - 2 * best.cost / before)
 

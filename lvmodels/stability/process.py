@@ -45,7 +45,8 @@ class Process:
         small_sample: bool = True,
     ) -> None:
         self.z, self._nuisance = focus.decorrelated(solution)
-        self.responses, self.covariates, self.rows = solution.estimator.responses, covariates, rows
+        self.responses, self.covariates = solution.estimator.responses, covariates
+        self.rows = np.asarray(rows, np.intp)  # each further type would be compiled anew
         self.is_testable = 0 < self.z.shape[1] < len(rows) - 3
         self._trims, self._small_sample = covariates.trims(trim), small_sample
         self._strata = Strata(self.responses)
