@@ -57,6 +57,9 @@ class Covariate:
             places = {label: float(i) for i, label in enumerate(self.labels)}
             missing = len(self.labels) if self.kind == "nominal" else np.nan
             return np.array([*(places.get(_label(v), np.nan) for v in distinct), missing])[codes]
+        is_plain = self.kind == "numeric" and series.dtype in (np.int64, np.float64)
+        if is_plain and not np.isinf(series.to_numpy()).any():
+            return series.to_numpy(float, copy=True)
         series = _ordered_as_such(series)
         if self.kind == "numeric" and series.dtype.kind == "M":
             raise DataError(f"Covariate {self.name!r} holds dates, where numbers are expected.")

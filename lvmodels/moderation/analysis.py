@@ -16,6 +16,7 @@ from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.calibration import ModeratedCalibration
 from lvmodels.moderation.contrasts import Contrasts
 from lvmodels.moderation.directions import Directions
+from lvmodels.moderation.faint import faint_interactions
 from lvmodels.moderation.fitting import Estimates, Search
 from lvmodels.moderation.offsets import Offsets
 from lvmodels.moderation.population import Evaluation, Population
@@ -69,7 +70,7 @@ def moderate(
     search = Search(solution, population, basis, data, directions, kinds)
     search.settle()
     if subgroups:
-        search.add_subgroups()
+        search = search.with_subgroups()
     estimates, basis = search.finish(), search.basis
     people, draws = estimates.people, estimates.draws
     sensitivity = bias.Sensitivity.of(problem.codebook, sample, people, directions)
@@ -93,6 +94,9 @@ def moderate(
     table = bias.effect_table(
         contrasts, effects * calibration.scales.astype(effects.dtype), directions, is_forced
     )
+    if subgroups and (faint := faint_interactions(search, len(kept))):
+        # They move scores and predictions, but are too slight to change a verdict.
+        calibration = faint.added_to(calibration)
     loglik = float(sample.weights @ people.loglik)
     tables = bias.Bias(items, gaps, bias.interaction_table(names, basis, draws, sensitivity))
     return Moderation(calibration, table, tables, loglik, estimates.converged)
@@ -135,7 +139,7 @@ def _estimate(single: Calibration, g: int, subject: str, parameter: str) -> floa
     if subject not in single.codebook.names:
         return 0.0
     j = single.codebook.names.index(subject)
-    of_shape = {"log_slope": m.loadings[j].sum(), "log_residual_sd": m.residual_var[j]}
+    of_shape = {"slope": m.loadings[j].sum(), "log_residual_sd": m.residual_var[j]}
     cuts = m.thresholds[j, single.codebook.items.has_cut[j]]
     return of_shape.get(parameter, cuts.sum() - m.intercepts[j])
 

@@ -91,12 +91,12 @@ class Term:
         known = np.isfinite(numbers)
         at = np.where(known, numbers, 0.0)
         curves = [np.interp(at, self.knots, curve) * known for curve in self.curves.T]
-        place = pd.Index(self.levels).get_indexer(numbers)
-        rows = np.flatnonzero(place >= 0)
-        shape = len(numbers), len(self.levels)
-        indicators = sparse.csr_array((np.ones(len(rows)), (rows, place[rows])), shape)
-        dense = sparse.csr_array(np.reshape(curves, (len(curves), len(numbers))).T)
-        return sparse.hstack([dense, indicators], format="csr")
+        place, n_curves = pd.Index(self.levels).get_indexer(numbers), len(curves)
+        entries = np.column_stack([*curves, 1.0 * (place >= 0)])
+        places = np.column_stack([np.tile(np.arange(n_curves), (len(at), 1)), n_curves + place])
+        kept = entries != 0
+        starts = np.append(0, kept.sum(axis=1).cumsum())
+        return sparse.csr_array((entries[kept], places[kept], starts), (len(at), len(self.shapes)))
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,8 @@ class Basis:
         """People x columns, not centred."""
         numbers = [term.numbers(data) for term in self.terms]
         parts = list(map(Term.columns, self.terms, numbers, strict=True))
-        parts += [sparse.csr_array(1.0 * members(rule, numbers)[:, None]) for rule in self.rules]
+        inside = np.array([members(rule, numbers) for rule in self.rules], bool)
+        parts.append(sparse.csr_array(inside.reshape(len(self.rules), len(data)).T, dtype=float))
         return sparse.hstack(parts, format="csr")
 
     def combined(self, columns: sparse.csr_array, coefficients: Floats) -> Floats:
@@ -196,7 +197,7 @@ def _refuse_repeat(term: Term, earlier: Sequence[Term], data: pd.DataFrame) -> N
 
 def _numbers(covariate: Covariate, data: pd.DataFrame) -> Floats:
     numbers = covariate.numbers(data)
-    is_missing = data[covariate.name].isna().to_numpy()
+    is_missing = pd.isna(data[covariate.name].array)
     return np.where(is_missing, np.nan, np.where(np.isnan(numbers), np.inf, numbers))
 
 

@@ -24,7 +24,7 @@ from lvmodels.moderation.population import Evaluation
 
 _TAILS = np.array([0.025, 0.975])
 _LEAST_SHIFT = 0.02  # in the item's SDs; smaller bias is never flagged, however sure
-_LEAST_LOG_SLOPE = 0.05
+_LEAST_TILT = 1 / 16  # in the slope's unit, which makes it a twentieth of the slope
 _AMBIGUOUS = 0.2  # trait SDs between explanations, if also well beyond sampling error
 
 
@@ -81,9 +81,8 @@ class Sensitivity(NamedTuple):
         centred = answers - np.vecdot(weights.T, answers.T) / totals
         by_offset = Offsets.of((weights * centred / totals).T @ people.by_offset, items)
         is_own, n_factors = np.eye(len(items.names)), by_offset.mean.shape[1]
-        of_items = (part * is_own for part in by_offset[2:5])
-        stretch = by_offset.stretch * is_own[:, :, None]
-        points = Offsets(0 * by_offset.mean, 0 * by_offset.log_sd, *of_items, stretch).flat()  # type: ignore[call-arg]
+        of_items = ((part.T * is_own).T for part in by_offset[2:])
+        points = Offsets(0 * by_offset.mean, 0 * by_offset.log_sd, *of_items).flat()
         by_mean = people.by_offset[:, :n_factors] * sample.weights[:, None]
         information = by_mean.T @ people.by_offset @ directions.matrix.T
         mimicry = (inverse(information[:, :n_factors].copy()) @ information).T
@@ -153,8 +152,8 @@ def item_table(
     least = _LEAST_SHIFT * sensitivity.item_sds
     shifted, tilted = (lower > least) | (upper < -least), np.zeros(lower.shape, bool)
     for j, name in enumerate(names):
-        if (slope := directions.place(name, "log_slope")) is not None:
-            tilted[:, j] = _is_beyond(draws[:, :, slope], _LEAST_LOG_SLOPE)
+        if (slope := directions.place(name, "slope")) is not None:
+            tilted[:, j] = _is_beyond(draws[:, :, slope], _LEAST_TILT * directions.units[slope])
     is_bend = contrasts.is_bend
     bent = np.roll((shifted | tilted) & is_bend[:, None], -1, axis=0)  # it follows its number's row
     kind = np.select([shifted, tilted, bent], ["shift", "slope", "bend"], "")

@@ -138,5 +138,10 @@ class ModeratedCalibration:
         offsets, k = offsets.copy(), means.shape[-1]
         sds = np.sqrt(covs.diagonal(axis1=1, axis2=2))
         shifts = (means - self.centres[group, :k]) / sds[group, :k]
-        Offsets.of(offsets, self.population.layout.items).mean[:] = shifts
+        parts = Offsets.of(offsets, self.population.layout.items)
+        parts.mean[:] = shifts
+        # What is added to a slope counts in SDs of the item's factors, which have changed.
+        loadings = np.array([m.loadings for m in self.groups])
+        now, before = (np.vecdot(loadings @ cov, loadings) + 1e-300 for cov in (covs, self.covs))
+        parts.slope[:] *= np.sqrt(now / before)[group]
         return self.population.evaluate(groups, values, group, offsets)

@@ -104,11 +104,14 @@ def _of_items(
     items, integrator = population.layout.items, population.integrator
     free = np.array([name not in anchors for name in items.names])
     has_gap = items.has_cut & (np.arange(items.n_cuts) > 0) & (free & ~lacking)[:, None]
+    # An item that runs one way in half of the people has no slope overall, so take the others'.
+    steepness = np.abs(integrator.form(m).slopes[:, 0])
+    slope_units = _LOG_UNIT * np.maximum(steepness, np.median(steepness))
     for j in np.flatnonzero(free):
         name, gaps = items.names[j], at.stretch[j, has_gap[j]]
         yield Direction(name, "location", "location", items.link_sd[j], at.location[[j]])
         if not (isinstance(integrator, Propagation) and integrator.is_split[j]):
-            yield Direction(name, "log_slope", "shape", _LOG_UNIT, at.log_slope[[j]])
+            yield Direction(name, "slope", "shape", slope_units[j], at.slope[[j]])
             if not items.ordinal[j]:
                 yield Direction(name, "log_residual_sd", "shape", _LOG_UNIT, at.log_noise[[j]])
         if len(gaps):

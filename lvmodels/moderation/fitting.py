@@ -1,6 +1,7 @@
 """Estimating a moderated model: Newton steps, in which the coefficients take a posterior mean."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +27,7 @@ _BURN_IN, _SWEEPS = 15, 80
 # The last run draws about this many coefficients in all, within these numbers of sweeps.
 _DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 400, 1000
 _SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.012  # a step's squared length, in standard errors
-_LEAST_GAIN = 10.0  # in log-likelihood; gradients can promise subgroups more than they deliver
+_LEAST_GAIN = 15.0  # in log-likelihood; gradients can promise subgroups more than they deliver
 _LONGEST_STEP = 1.0  # in a direction's unit
 
 
@@ -77,22 +78,20 @@ class Search:
                 break
             quadratic = self._quadratic()
 
-    def add_subgroups(self) -> bool:
-        """Give columns to the subgroups that need them, and settle again. Were there any?"""
-        terms = self.basis.terms
+    def with_subgroups(self) -> Search:
+        """A settled search that also has columns for the subgroups that need them."""
+        terms, weights, best = self.basis.terms, self.sample.weights, self
         numbers = [term.numbers(self.data) for term in terms]
         for _ in range(_ROUNDS_OF_RULES):
-            rules = promising_rules(terms, numbers, self._evidence(), self.columns)
-            if not rules:
+            if not (rules := promising_rules(terms, numbers, best._evidence(), best.columns)):
                 break
-            before = vars(self).copy()
-            wider = self.basis.with_rules(rules, self.data, self.sample.weights)
-            self._adopt(wider, self.coefficients[: len(self.basis.term_of)])
-            self.settle()
-            if self.padded[2] @ (self.people.loglik - before["people"].loglik) < _LEAST_GAIN:
-                vars(self).update(before)
+            wider, known = copy(best), best.coefficients[: len(best.basis.term_of)]
+            wider._adopt(best.basis.with_rules(rules, self.data, weights), known)
+            wider.settle()
+            if self.padded[2] @ (wider.people.loglik - best.people.loglik) < _LEAST_GAIN:
                 break
-        return bool(self.basis.rules)
+            best = wider
+        return best
 
     def finish(self) -> Estimates:
         """Sample long, and take the last step."""
@@ -114,8 +113,9 @@ class Search:
     def _adopt(self, basis: Basis, known: Floats) -> None:
         """Take a basis whose first columns have these coefficients, and the others none yet."""
         self.basis, self.columns = basis, basis.columns(self.data)
-        self.blocks = _blocks(basis, self.columns)
+        self.blocks = _blocks(basis, self.columns, self.sample.weights)
         self.coefficients = np.pad(known, ((0, len(self.blocks.block_of) - len(known)), (0, 0)))
+        self.last_step: tuple[Floats, float] | None = None
 
     def _padded_offsets(self, coefficients: Floats) -> Floats:
         """With none for the half answers that keep empty categories possible."""
@@ -131,20 +131,34 @@ class Search:
         with np.errstate(all="ignore"):  # a trial step may leave the parameter space
             return self.population.differentiate(groups, values, group, offsets, near)
 
-    def _by_direction(self) -> Floats:
+    def strengths(self) -> Floats:
+        """By covariate: the squared length of its effects, in standard errors."""
+        white = np.vecmat(self.coefficients, self.quadratic.roots)
+        return np.bincount(self.blocks.block_of, np.vecdot(white, white))[: len(self.basis.terms)]
+
+    @property
+    def design_effect(self) -> float:
+        """The most that weights and clusters inflate the variance of any covariate's gradient."""
+        return float(self.quadratic.design_effects.max())
+
+    def by_direction(self) -> Floats:
+        """People x directions: their gradients."""
         by_offset = self.people.by_offset[: len(self.sample)]
         return _through_items(by_offset, self.sample) @ self.directions.matrix.T
 
     def _quadratic(self) -> Quadratic:
         gradient = self.padded[2] @ self.people.by_theta + self._prior_pull()
         by_theta = self.people.by_theta[: len(self.sample)]
-        return Quadratic.of(self._by_direction(), by_theta, gradient, self.sample, self.blocks)
+        self.quadratic = Quadratic.of(
+            self.by_direction(), by_theta, gradient, self.sample, self.blocks
+        )
+        return self.quadratic
 
     def _evidence(self) -> Evidence:
         """Along the directions that hardly overlap: single gaps would count a change twice."""
         directions, weights = self.directions, self.sample.weights
         apart = [d.kind != "shape" or "log_gap_" not in d.parameter for d in directions.each]
-        gradients = self._by_direction()[:, apart]
+        gradients = self.by_direction()[:, apart]
         gradients = (gradients - np.average(gradients, 0, weights)) * weights[:, None]
         information = np.vecdot(gradients.T, gradients.T / weights)
         design = self.sample.cluster_totals(gradients)
@@ -159,7 +173,7 @@ class Search:
     def _step(self, quadratic: Quadratic, target: Floats) -> float:
         """Move towards these coefficients, with the free parameters following.
 
-        Returns the whole way's squared length, in standard errors.
+        Returns the remaining way's squared length, in standard errors.
         """
         people, weights = self.people, self.padded[2]
         longest = _LONGEST_STEP * self.directions.units
@@ -174,7 +188,9 @@ class Search:
         step = inverse(information) @ gradient
         whole = quadratic.length(change) + float(step @ gradient)
         expected = quadratic.length(change, as_sampled=False) + float(step @ gradient)
-        slope, share = weights @ (by_change + people.by_theta @ step), self.share
+        slope = weights @ (by_change + people.by_theta @ step)
+        calming = self._share_that_ends_a_swing(quadratic, change)
+        share = min(self.share, calming)
         # The prior's part of the objective is unknown, so judge the step by the curvature it meets.
         for _ in range(_MOST_TRIES):
             theta, coefficients = self.theta + share * step, self.coefficients + share * change
@@ -185,11 +201,21 @@ class Search:
                 met = np.nan
             if share * met < 1.6 * expected + _SETTLED:
                 self.theta, self.coefficients, self.people = theta, coefficients, moved
+                self.last_step = change, share
                 is_close = met < 1.1 * expected + _SETTLED
                 self.share = 1.0 if is_close else max((expected / met) ** 1.5, 0.4)
                 break
             share = max(expected / met, share / 4) if np.isfinite(met) else share / 2
-        return whole
+        return whole * calming**2
+
+    def _share_that_ends_a_swing(self, quadratic: Quadratic, change: Floats) -> float:
+        """Under misfit the outer product understates some curvature, and steps go to and fro."""
+        if self.last_step is None:
+            return 1.0
+        before, share = self.last_step
+        onward, back = (quadratic.length(change + sign * before) for sign in (1, -1))
+        repeated = (onward - back) / 4 / max(quadratic.length(before), 1e-12)
+        return max(share / (1 - repeated), 0.4) if repeated < 0 else 1.0
 
 
 def _through_items(by_offset: Floats, sample: Responses) -> Floats:
@@ -200,7 +226,7 @@ def _through_items(by_offset: Floats, sample: Responses) -> Floats:
     """
     replaced = by_offset.copy()
     parts = Offsets.of(replaced, sample.items)
-    of_items = np.hstack([parts.location, parts.log_slope])
+    of_items = np.hstack([parts.location, parts.slope])
     weighted = of_items.T * sample.weights
     projection = inverse(weighted @ of_items) @ weighted
     for of_trait in (parts.mean, parts.log_sd):
@@ -208,7 +234,7 @@ def _through_items(by_offset: Floats, sample: Responses) -> Floats:
     return replaced
 
 
-def _blocks(basis: Basis, columns: sparse.csr_array) -> Blocks:
+def _blocks(basis: Basis, columns: sparse.csr_array, weights: Floats) -> Blocks:
     """The columns, and after them one for each nominal covariate's rare levels, to complete it."""
     shapes, block_of = np.array(basis.shapes), basis.term_of.tolist()
     partitions, parts = np.bincount(basis.term_of, shapes == "level") > 0, [columns]
@@ -217,4 +243,6 @@ def _blocks(basis: Basis, columns: sparse.csr_array) -> Blocks:
             parts.append(sparse.csr_array(rest[:, None]))
             block_of.append(term)
     is_bend = np.append(shapes == "bend", np.zeros(len(parts) - 1, bool))
-    return Blocks(sparse.hstack(parts, format="csr"), np.array(block_of), partitions, is_bend)
+    return Blocks(
+        sparse.hstack(parts, format="csc"), weights, np.array(block_of), partitions, is_bend
+    )

@@ -10,6 +10,7 @@ from lvmodels.estimation.solve import solve
 from lvmodels.moderation.analysis import left_to_groups
 from lvmodels.moderation.basis import Basis
 from lvmodels.moderation.directions import Directions
+from lvmodels.moderation.faint import Faint, faint_interactions
 from lvmodels.moderation.fitting import Search
 from lvmodels.moderation.population import Population
 from lvmodels.problem import Problem
@@ -43,16 +44,19 @@ def held_out_gains(
     kinds = dict.fromkeys(idle, "none")
     search = Search(solution, population, basis, data.iloc[kept], directions, kinds)
 
-    def loglik() -> Floats:
+    def loglik(faint: Faint | None = None) -> Floats:
         offsets = search.offsets(search.basis.columns(data.iloc[tested]), search.coefficients)
+        if faint:
+            by_column = faint.coefficients @ directions.matrix
+            offsets += faint.basis.combined(faint.basis.columns(data.iloc[tested]), by_column)
         groups = layout.all_matrices(search.theta)
         return population.evaluate(groups, test.values, test.group, offsets).loglik
 
     simpler = {"one model": loglik()}
     search.settle()
-    final = simpler["moderated"] = loglik()
-    if search.add_subgroups():
-        final = loglik()
+    simpler["moderated"] = loglik()
+    search = search.with_subgroups()
+    final = loglik(faint_interactions(search, n_draws=0))
     rows = {}
     for name, theirs in simpler.items():
         gain = np.average(final - theirs, weights=test.weights)

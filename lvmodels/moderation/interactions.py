@@ -16,10 +16,12 @@ from scipy.special import logsumexp
 from lvmodels.arrays import Floats, Ints
 from lvmodels.linalg import whitener
 from lvmodels.moderation.basis import Term
+from lvmodels.moderation.quadratic import cross_products
 from lvmodels.moderation.rules import Condition, Rule, joined, members
 
 _FEWEST = 30  # people in a subgroup, and outside it
-_MARGIN = 3.0  # of a log Bayes factor, for the third conditions that were tried
+_MARGIN = 5.0  # of a log Bayes factor, for the third conditions that were tried
+_FAINT_GAIN = 0.01  # in log-likelihood, for each member
 _MOST_CUTS, _MOST_LEVELS, _MOST_IN_SUBSETS = 20, 16, 5
 _BEST_PER_TABLE, _DEEPENED, _SHORTLIST, _MOST_RULES = 4, 24, 240, 16
 
@@ -36,12 +38,16 @@ class Evidence(NamedTuple):
     log_chances: Floats
 
     def weigh(self, totals: Floats, information: Floats) -> Floats:
-        """The log Bayes factors of columns with these gradients and shares of the information."""
+        """The log Bayes factors of columns with these gradients and shares of the information.
+
+        In a large survey every subgroup differs faintly, and what that would gain is taken off.
+        """
         spread = self.variances / (1 + information[:, None, None] * self.variances)
         logs = 0.5 * (
             totals[..., None] ** 2 * spread + np.log1p(-information[:, None, None] * spread)
         )
-        return logsumexp(self.log_chances + logs, axis=2).sum(axis=1)
+        faint = _FAINT_GAIN * len(self.weights) * information
+        return logsumexp(self.log_chances + logs, axis=2).sum(axis=1) - faint
 
 
 class _Axis(NamedTuple):
@@ -51,12 +57,18 @@ class _Axis(NamedTuple):
     sets: Floats
     rules: Sequence[Rule]
 
+    @classmethod
+    def of(cls, bins: Ints, conditions: Sequence[Condition], points: Floats) -> _Axis:
+        """`points` has a value from each bin."""
+        sets = np.array([condition.holds(points) for condition in conditions], float)
+        return cls(bins, sets, [(condition,) for condition in conditions])
+
 
 def promising_rules(
     terms: Sequence[Term], numbers: Sequence[Floats], evidence: Evidence, columns: sparse.csr_array
 ) -> list[Rule]:
     """The subgroups that most need parameters of their own, beyond what these columns give them."""
-    axes = [axis for t, term in enumerate(terms) if (axis := _axis(t, term, numbers[t]))]
+    axes = [axis for t, term in enumerate(terms) if (axis := _axis(t, term, numbers[t])).rules]
     table = np.column_stack([evidence.weights, evidence.gradients])
     everyone = _Axis(np.zeros(len(table), np.intp), np.ones((1, 1)), [()])
     steps = [axis for axis in axes if not axis.rules[0][0].levels]
@@ -73,7 +85,29 @@ def promising_rules(
     n_tried = sum(len(one.rules) * len(other.rules) for one, other in pairs)
     indicators = np.array([members(rule, numbers) for rule in shortlist], np.float32)
     chosen = _forward(indicators, evidence, columns, least=math.log(10 + n_tried) + _MARGIN)
-    return [shortlist[at] for at in chosen]
+    return [_sharpened(shortlist[at], terms, numbers, table) for at in chosen]
+
+
+def _sharpened(rule: Rule, terms: Sequence[Term], numbers: Sequence[Floats], table: Floats) -> Rule:
+    """With each bound on a number moved to the best round number between the nearby knots."""
+    for bound in rule:
+        term, is_upper = terms[bound.term], bound.high < math.inf
+        if bound.levels or term.covariate.kind == "ordinal" or len(term.knots) < _MOST_CUTS:
+            continue
+        at = int(np.searchsorted(term.knots, bound.high if is_upper else bound.low))
+        low, high = term.knots[np.clip([at - 2, at + 2], 0, len(term.knots) - 1)]
+        digits = math.ceil(-math.log10((high - low) / _MOST_CUTS))
+        cuts = np.unique(np.linspace(low, high, 2 * _MOST_CUTS).round(digits))
+        if (np.mod(numbers[bound.term], 1) > 0).sum() == 0:
+            cuts = np.unique(np.floor(cuts))
+        others = tuple(condition for condition in rule if condition != bound)
+        rows = np.flatnonzero(members(others, numbers))
+        axis = _cut_axis(bound.term, cuts.tolist(), numbers[bound.term][rows])
+        side = slice(not is_upper, None, 2)
+        axis = _Axis(axis.bins, axis.sets[side], axis.rules[side])
+        inside = _Axis(0 * rows, np.ones((1, 1)), [others])
+        _, rule = next(_crossed(inside, axis, table[rows], len(table)), (0.0, rule))
+    return rule
 
 
 def _strength(candidate: tuple[float, Rule]) -> tuple[float, int]:
@@ -81,30 +115,27 @@ def _strength(candidate: tuple[float, Rule]) -> tuple[float, int]:
     return -round(candidate[0], 6), len(candidate[1])
 
 
-def _axis(t: int, term: Term, numbers: Floats) -> _Axis | None:
-    if term.covariate.kind == "nominal":
-        counts = np.bincount(numbers[np.isfinite(numbers)].astype(int))
-        levels = [int(k) for k in np.argsort(-counts)[:_MOST_LEVELS] if counts[k] >= _FEWEST]
-        longest = len(levels) // 2 if len(levels) <= _MOST_IN_SUBSETS else 1
-        subsets = (s for size in range(1, max(longest, 1) + 1) for s in combinations(levels, size))
-        conditions = [Condition(t, levels=s, negated=no) for s in subsets for no in (False, True)]
-        if len(levels) == 2 and counts[levels].sum() == len(numbers):  # one is not the other
-            conditions = conditions[::2]
-        points = np.array([*levels, np.nan])
-        bins = np.argmax((numbers[:, None] == points) | np.isnan(points), axis=1)
-    else:
-        cuts = (
-            term.knots[:-1][:: 1 + (len(term.knots) - 2) // _MOST_CUTS].tolist()
-            if len(term.knots) > 1
-            else []
-        )
-        conditions = [c for cut in cuts for c in (Condition(t, high=cut), Condition(t, low=cut))]
-        points = np.array([*cuts, *term.knots[-1:], np.nan])
-        bins = np.where(np.isfinite(numbers), np.searchsorted(cuts, numbers), len(points) - 1)
-    if not conditions:
-        return None
-    sets = np.array([condition.holds(points) for condition in conditions], float)
-    return _Axis(bins, sets, [(condition,) for condition in conditions])
+def _axis(t: int, term: Term, numbers: Floats) -> _Axis:
+    if term.covariate.kind != "nominal":
+        step = 1 + max(len(term.knots) - 2, 0) // _MOST_CUTS
+        return _cut_axis(t, term.knots[:-1:step].tolist(), numbers)
+    counts = np.bincount(numbers[np.isfinite(numbers)].astype(int))
+    levels = [int(k) for k in np.argsort(-counts)[:_MOST_LEVELS] if counts[k] >= _FEWEST]
+    longest = len(levels) // 2 if len(levels) <= _MOST_IN_SUBSETS else 1
+    subsets = (s for size in range(1, max(longest, 1) + 1) for s in combinations(levels, size))
+    conditions = [Condition(t, levels=s, negated=no) for s in subsets for no in (False, True)]
+    if len(levels) == 2 and counts[levels].sum() == len(numbers):  # one is not the other
+        conditions = conditions[::2]
+    points = np.array([*levels, np.nan])
+    bins = np.argmax((numbers[:, None] == points) | np.isnan(points), axis=1)
+    return _Axis.of(bins, conditions, points)
+
+
+def _cut_axis(t: int, cuts: list[float], numbers: Floats) -> _Axis:
+    """Up to each cut, and above it."""
+    conditions = [c for cut in cuts for c in (Condition(t, high=cut), Condition(t, low=cut))]
+    bins = np.where(np.isfinite(numbers), np.searchsorted(cuts, numbers), len(cuts) + 1)
+    return _Axis.of(bins, conditions, np.array([*cuts, np.finfo(float).max, np.nan]))
 
 
 def _crossed(
@@ -137,7 +168,7 @@ def _forward(
     weighted = indicators * weights.astype(np.float32)
     shares, means = weighted.sum(axis=1, dtype=float), weights @ columns
     gram, totals = weighted @ indicators.T - np.outer(shares, shares), indicators @ gradients
-    white = whitener((columns.T * weights @ columns).toarray() - np.outer(means, means))
+    white = whitener(cross_products(columns, weights) - np.outer(means, means))
     overlap = (weighted @ columns - np.outer(shares, means)) @ white
     net = gram - overlap @ overlap.T, totals - overlap @ (white.T @ (columns.T @ gradients))
     views, chosen = [(gram, totals), net], list[int]()

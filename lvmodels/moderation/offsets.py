@@ -1,5 +1,6 @@
 """The parameter map of a moderated model: a standard form, moved by each person's offsets."""
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,22 +18,24 @@ class Offsets(NamedTuple):
     mean: Any  # by factor, in its SDs
     log_sd: Any  # by factor
     location: Any  # by item, in its residual's scale
-    log_slope: Any  # by item
+    log_slope: Any  # by item; only models saved in format 2 move it
     log_noise: Any  # by item: a numeric one's residual SD
     stretch: Any  # items x thresholds: the log of the gap below each
+    slope: Any  # by item: added to it, in its residual's scale
 
     @classmethod
     def of(cls, flat: np.ndarray, items: Items) -> Offsets:
         """Views of a people x offsets array."""
         p = len(items.names)
-        n_factors = (flat.shape[1] - p * (3 + items.n_cuts)) // 2
-        *parts, stretch = np.hsplit(flat, np.cumsum([n_factors, n_factors, p, p, p]))
-        return cls(*parts, stretch.reshape(len(flat), p, items.n_cuts))  # type: ignore[call-arg]
+        n_factors = (flat.shape[1] - p * (4 + items.n_cuts)) // 2
+        ends = list(accumulate([0, n_factors, n_factors, p, p, p, p * items.n_cuts, p]))
+        parts = cls(*(flat[:, start:end] for start, end in pairwise(ends)))
+        return parts._replace(stretch=parts.stretch.reshape(len(flat), p, items.n_cuts))
 
     @staticmethod
     def width(items: Items, n_factors: int) -> int:
         """How many offsets a person has."""
-        return 2 * n_factors + len(items.names) * (3 + items.n_cuts)
+        return 2 * n_factors + len(items.names) * (4 + items.n_cuts)
 
     def flat(self) -> Floats:
         """People x offsets."""
@@ -63,7 +66,7 @@ def moved(slopes: Any, cuts: Any, by: Offsets, ladders: Ladders, xp: Any = np) -
 
     Slopes turn about the trait's overall mean, and gaps widen about the item's centre.
     """
-    slopes = slopes * xp.exp(by.log_slope)
+    slopes = (slopes + by.slope) * xp.exp(by.log_slope)
     widening = cuts @ ladders.differences * ladders.in_logs * xp.expm1(by.stretch)
     raised = (widening + ladders.plain * by.stretch) @ ladders.sums
     shift = (raised * ladders.shares).sum(axis=2) + by.location + slopes * by.mean
@@ -75,7 +78,7 @@ def moved(slopes: Any, cuts: Any, by: Offsets, ladders: Ladders, xp: Any = np) -
 def _moved_backwards() -> tuple[list, list]:
     """From `moved`'s arguments and a gradient in its results, that in slopes, cuts and offsets."""
     slopes, by_slope, cuts, by_cut = pt.dmatrix(), pt.dmatrix(), pt.dtensor3(), pt.dtensor3()
-    by = Offsets(*(pt.dmatrix() for _ in range(5)), pt.dtensor3())  # type: ignore[call-arg]
+    by = Offsets(*(pt.dmatrix() for _ in Offsets._fields))._replace(stretch=pt.dtensor3())
     ladders = Ladders(*(pt.dmatrix() for _ in Ladders._fields))
     outputs = list(moved(slopes, cuts, by, ladders, pt))
     gradients = pullback(outputs, [slopes, cuts, *by], [by_slope, by_cut])

@@ -5,6 +5,7 @@ with each person's answers as a normal term, and the values are then corrected b
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def plausible_values(
 def _design(
     basis: Basis, data: pd.DataFrame, group: Ints, condition_on: Sequence[str]
 ) -> sparse.csr_array:
-    """The basis, the groups, and plain terms for `condition_on` and the covariates with curves."""
+    """Covariates, groups, and plain terms for `condition_on` and the covariates with curves."""
     curved = [term.covariate.name for term in basis.terms if len(term.knots) > 2]
     plain = terms(data, list(dict.fromkeys([*condition_on, *curved]))).iloc[:, 1:]
     is_dummy = (plain.isin([0, 1]) | plain.isna()).all()
@@ -67,7 +68,7 @@ def _design(
     is_missing = data[list(condition_on)].isna()
     parts = plain.fillna(0.0), is_missing, pd.get_dummies(group)
     columns = [sparse.csr_array(part.to_numpy(float)) for part in parts]
-    design = sparse.hstack([basis.columns(data), *columns], format="csr")
+    design = sparse.hstack([replace(basis, rules=()).columns(data), *columns], format="csr")
     return design[:, np.flatnonzero(abs(design).sum(axis=0))]
 
 

@@ -7,6 +7,8 @@ Columns come in *blocks*, a covariate's each. The levels of a nominal one *parti
 and share a free baseline: adding it to all of them changes nothing but what counts as unbiased.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +20,43 @@ from lvmodels.linalg import standardised
 
 _SHRINKAGE = 30.0  # the people's worth of average information that a column's own is mixed with
 _COLLINEAR = 0.02  # an eigenvalue of the columns' correlations below which gradients are doubted
+_FULL, _AT_ONCE = 0.05, 16_384  # the share of people above which a column is dense; people
 
 
-class Blocks(NamedTuple):
+@dataclass(frozen=True)
+class Blocks:
     """People x columns, with each column's block, and which blocks partition the people."""
 
-    columns: sparse.csr_array
+    columns: sparse.csc_array
+    weights: Floats
     block_of: Ints
     partitions: Mask
     is_average: Mask  # by column: whether the whole sample's information will do
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats, sparse.csr_array, Floats]:
+        """The columns' means and variances, and a `Quadratic`'s overlap and centres.
+
+        A level's variance is not about its mean, since the baseline is free.
+        """
+        shares = self.weights / self.weights.sum()
+        means, products = shares @ self.columns, cross_products(self.columns, shares)
+        variances = products.diagonal() - (means * ~self.partitions[self.block_of]) ** 2
+        sds = np.sqrt(variances)
+        return means, variances, sparse.csr_array(products / sds / sds[:, None]), means / sds
+
+    @cached_property
+    def correlations(self) -> Floats:
+        """Those of a `Quadratic`."""
+        *_, overlap, centres = self.moments
+        in_one = (self.block_of[:, None] == self.block_of) & self.partitions[self.block_of]
+        return overlap.toarray() - np.outer(centres, centres) * ~in_one
+
+    @cached_property
+    def doubt(self) -> Floats:
+        """Projects, in part, on the combinations in which columns stand in for each other."""
+        values, vectors = np.linalg.eigh(self.correlations)
+        return vectors * (1 - values / _COLLINEAR).clip(0, 1) @ vectors.T
 
 
 class Quadratic(NamedTuple):
@@ -50,42 +80,38 @@ class Quadratic(NamedTuple):
         blocks: Blocks,
     ) -> Quadratic:  # fmt: skip
         """From each person's gradients, and the objective's own in the free parameters."""
-        weights, total, columns = sample.weights, sample.weights.sum(), blocks.columns
-        whitener, root = _whitener_and_root(by_direction, weights)
-        white, theta_whitener = by_direction @ whitener, _whitener_and_root(by_theta, weights)[0]
-        white_theta, drift = by_theta @ theta_whitener, theta_gradient @ theta_whitener
-        weighted = sparse.csc_array(columns * weights[:, None])
-        means, products = weighted.sum(axis=0) / total, weighted.T @ columns / total
+        weights, columns, root_weights = sample.weights, blocks.columns, sample.weights**0.5
+        # With the weights' roots in both factors, cross-products are symmetric and cost half.
+        white, white_theta = (part * root_weights[:, None] for part in (by_direction, by_theta))
+        whitener, root, _ = whitener_and_root(white.T @ white)
+        theta_whitener, _, _ = whitener_and_root(white_theta.T @ white_theta)
+        white, drift = white @ whitener, theta_gradient @ theta_whitener
+        means, variances, overlap, centres = blocks.moments
         is_level, identity = blocks.partitions[blocks.block_of], np.eye(root.shape[1])
-        removed = means * ~is_level
-        variances = products.diagonal() - removed**2
-        gradient = weighted.T @ white - means[:, None] * (weights @ white)
+        gradient = (columns.T * root_weights) @ white - np.outer(means, root_weights @ white)
         information = variances[:, None, None] * identity
-        usual_overlap = white.T @ (white_theta * weights[:, None])
+        usual_overlap = white.T @ white_theta
         for b in np.flatnonzero(~blocks.is_average):
-            span = slice(*weighted.indptr[b : b + 2])
-            rows, theirs = weighted.indices[span], white[weighted.indices[span]]
-            entries, levered = weighted.data[span] / weights[rows], theirs.T * weighted.data[span]
-            people = variances[b] * total / np.abs(entries).max() ** 2
-            trust = people / (people + _SHRINKAGE)
-            # Only an indicator has a mean, and its square is itself.
-            seen = levered * (entries - 2 * removed[b]) @ theirs + removed[b] ** 2 * identity
+            span = slice(*columns.indptr[b : b + 2])
+            entries, rows = columns.data[span], columns.indices[span]
+            rows = rows if len(rows) < len(white) else slice(None)
+            theirs = white[rows] if is_level[b] else white[rows] * entries[:, None]
+            people = variances[b] * weights.sum() / np.abs(entries).max() ** 2
+            trust, seen = people / (people + _SHRINKAGE), theirs.T @ theirs
             if not is_level[b]:
-                with_theta = levered @ white_theta[rows] - means[b] * usual_overlap
+                # Only an indicator has a mean, and its square is itself.
+                seen = (1 - 2 * means[b]) * seen + means[b] ** 2 * identity
+                with_theta = theirs.T @ white_theta[rows] - means[b] * usual_overlap
+                with_theta = with_theta @ theta_whitener
                 seen -= with_theta @ with_theta.T
                 gradient[b] -= trust * with_theta @ drift
             information[b] += trust * (seen - information[b])
         effects = _design_effects(white, sample, columns, blocks.block_of)[blocks.block_of, None]
         lowers = np.linalg.cholesky(information / effects[:, None])
-        unit = sparse.diags_array(variances**-0.5)
-        overlap, centres = sparse.csr_array(unit @ products @ unit), means / np.sqrt(variances)
         gradient /= effects
-        # Where columns stand in for each other, their differing information would fake a slope.
-        values, vectors = np.linalg.eigh(_correlations(overlap, centres, blocks))
-        if values[0] < _COLLINEAR:
-            doubt = vectors * (1 - values / _COLLINEAR).clip(0, 1) @ vectors.T
+        if blocks.doubt.any():  # there, the columns' differing information would fake a slope
             standard = np.linalg.solve(lowers, gradient[..., None])[..., 0]
-            gradient -= np.matvec(lowers, doubt @ standard)
+            gradient -= np.matvec(lowers, blocks.doubt @ standard)
         return cls(gradient @ root.T, root @ lowers, overlap, centres, blocks, effects)
 
     def length(self, change: Floats, as_sampled: bool = True) -> float:
@@ -98,35 +124,43 @@ class Quadratic(NamedTuple):
             levels = self.blocks.block_of == block
             change[levels] -= self.centres[levels] ** 2 @ change[levels]
         white = np.vecmat(change, self.roots)
-        return float(np.vdot(white, _correlations(self.overlap, self.centres, self.blocks) @ white))
+        return float(np.vdot(white, self.blocks.correlations @ white))
 
 
-def _correlations(overlap: sparse.csr_array, centres: Floats, blocks: Blocks) -> Floats:
-    block_of = blocks.block_of
-    in_one_partition = (block_of[:, None] == block_of) & blocks.partitions[block_of]
-    return overlap.toarray() - np.outer(centres, centres) * ~in_one_partition
+def cross_products(columns: sparse.sparray, weights: Floats) -> Floats:
+    """The columns' weighted products. Dense arithmetic is far quicker for those that most have."""
+    weighted = sparse.csc_array(columns * np.sqrt(weights)[:, None])
+    is_full = np.diff(weighted.indptr) > _FULL * len(weights)
+    full, thin = sparse.csr_array(weighted[:, is_full]), weighted[:, ~is_full]
+    products = np.zeros((len(is_full), len(is_full)))
+    products[~is_full] = (thin.T @ weighted).toarray()
+    products[:, ~is_full] = products[~is_full].T
+    for start in range(0, len(weights), _AT_ONCE):
+        dense = full[start : start + _AT_ONCE].toarray()
+        products[np.ix_(is_full, is_full)] += dense.T @ dense
+    return products
 
 
-def _whitener_and_root(gradients: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """W and R with W' C W = I and R R' = C, for the gradients' cross-product C.
+def whitener_and_root(cross_product: Floats) -> tuple[Floats, Floats, Floats]:
+    """W and R with W' C W = I and R R' = C, and the roots of the correlations' eigenvalues.
 
     They come from eigenvectors, which, unlike pivots, no rounding or reordering changes.
     """
-    cross_product = gradients.T @ (gradients * weights[:, None])
     scaled, scale = standardised(cross_product)
     values, vectors = np.linalg.eigh(scaled)
     roots, vectors = np.sqrt(values[values > 1e-4]), vectors[:, values > 1e-4]
     sds = np.sqrt(cross_product.diagonal())
-    return scale[:, None] * vectors / roots, sds[:, None] * vectors * roots
+    return scale[:, None] * vectors / roots, sds[:, None] * vectors * roots, roots
 
 
 def _design_effects(
-    white: Floats, sample: Responses, columns: sparse.csr_array, block_of: Ints
+    white: Floats, sample: Responses, columns: sparse.csc_array, block_of: Ints
 ) -> Floats:
     """By covariate: how many times weights and clusters inflate the variance of its gradient."""
     effects, weights = np.ones(block_of.max() + 1), sample.weights
     if not sample.is_complex:
         return effects
+    white = white / np.sqrt(weights)[:, None]
     cluster = np.arange(len(sample)) if sample.cluster is None else sample.cluster
     sizes, centred = np.vecdot(white, white), white - weights @ white / weights.sum()
     for term in range(len(effects)):

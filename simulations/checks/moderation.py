@@ -24,8 +24,7 @@ def _outcomes(survey: Planted) -> pd.DataFrame:
     model = lv.grm(survey.items)
     # A forest's scores and bias do not depend on its number of trees.
     grown = LVForest(model, survey.covariates, n_trees=1, seed=1, progress=False).fit(survey.data)
-    has_subgroups = grown.ensemble.correction.moderation.calibration.basis.rules
-    moderated = model.moderate(survey.data, survey.covariates) if has_subgroups else grown
+    moderated = model.moderate(survey.data, survey.covariates)
     rows = []
     for name, result in (("one model", grown.root), ("moderated", moderated), ("forest", grown)):
         rms, systematic = survey.errors(result.scores(prior="group")["theta"].to_numpy())

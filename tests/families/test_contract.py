@@ -129,8 +129,7 @@ def test_sampling_has_the_fits_likelihood(name):
 def test_a_forest_finds_the_group_with_a_biased_item_and_keeps_one_scale(name):
     sides = [drawn(name, 1500, seed, bias).assign(side=seed) for seed, bias in ((1, 0), (2, -2.6))]
     data = pd.concat(sides, ignore_index=True)
-    # The loading changes sign, which only the leaves' own fits can follow.
-    grown = LVForest(model_of(name), ["side"], n_trees=3, seed=1, scoring="leaves").fit(data)
+    grown = LVForest(model_of(name), ["side"], n_trees=3, seed=1).fit(data)  # the loading turns
     single = model_of(name).fit(data).scores()
     errors = [(s["trait"] - data["trait"]) for s in (grown.scores(), single)]
     assert errors[0].std() < errors[1].std()

@@ -103,10 +103,10 @@ def test_half_of_the_items_moving_together_is_ambiguous_until_anchors_settle_it(
 
 
 def test_a_forced_effect_is_listed_though_it_is_absent():
-    model, force = lv.Model(ONE, ordered=True), [("q0", "noise"), ("q1", "sex", "log_slope")]
+    model, force = lv.Model(ONE, ordered=True), [("q0", "noise"), ("q1", "sex", "slope")]
     effects = model.moderate(survey(), ["sex", "noise"], force=force).effects
     forced = effects[effects["subject"].isin(["q0", "q1"])]
-    assert forced["parameter"].tolist() == ["log_slope", "location"]
+    assert forced["parameter"].tolist() == ["slope", "location"]
     assert (forced["lower"] < 0).all() and (forced["upper"] > 0).all()
     with pytest.raises(lv.ModelError, match="'q0'"):
         model.moderate(survey(), ["noise"], anchors=["q0"], force=force[:1])
@@ -135,3 +135,16 @@ def test_a_study_that_lacks_an_item_needs_no_group():
 def test_regressions_are_refused_by_name():
     with pytest.raises(lv.ModelError, match="Regressions"):
         lv.Model(ONE + "\nf ~ noise").moderate(survey(), ["sex"])
+
+
+@pytest.mark.parametrize("share", [0.5, 0.15])
+def test_an_item_that_one_study_coded_the_other_way_still_measures_there(share):
+    data, model = survey(biased=[]), lv.Model(ONE, ordered=True, std_lv=True)
+    turned = data.assign(study=np.arange(len(data)) < share * len(data))
+    turned["q1"] = data["q1"].mask(turned["study"], 3 - data["q1"])
+    moderated = model.moderate(turned, ["study", "sex"])
+    flagged = moderated.bias().items.query("flagged")
+    assert flagged[["item", "covariate"]].to_numpy().tolist() == [["q1", "study"]]
+    for prior in ("pooled", "fixed"):
+        gaps = moderated.scores(prior=prior) - model.fit(data).scores(prior=prior)
+        assert gaps["f"][turned["study"]].std() < 0.07  # 0.3 or more under one model

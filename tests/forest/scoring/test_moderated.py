@@ -1,6 +1,6 @@
 """A default forest scores from a moderated model that has subgroups of its own."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import lvmodels as lv
 from forest import LVForest
-from simulations.moderation_designs import planted
+from simulations.moderation_designs import answer, planted
 
 
 def grow(survey, rows=slice(None), **options):
@@ -86,3 +86,20 @@ def test_moderated_scores_are_refused_where_they_cannot_be_had():
     forest = LVForest(lv.grm(survey.items, link="probit"), ["sex"], n_trees=1, scoring="moderated")
     with pytest.raises(lv.ModelError, match="not fitted by maximum likelihood"):
         forest.fit(survey.data, estimator="wlsmv")
+
+
+def test_many_faint_interactions_improve_predictions_and_flag_nothing(monkeypatch):
+    monkeypatch.setattr("lvmodels.moderation.fitting.promising_rules", lambda *_: [])
+    rng = np.random.default_rng(3)
+    signs = rng.choice([-1.0, 1.0], (8000, 5))
+    products = np.column_stack([one * other for one, other in combinations(signs.T, 2)])
+    shifts = products @ rng.normal(0, 0.07, (10, 8))
+    cuts = np.array([-1.0, 0.0, 1.0]) - shifts[:, :, None]
+    answers, _ = answer(np.full((8000, 8), 1.5), cuts, np.zeros(8000), np.ones(8000), rng)
+    items, covariates = [f"q{j}" for j in range(8)], list("abcde")
+    data = pd.DataFrame(np.hstack([answers, signs]), columns=items + covariates)
+    seen, new = data[:4000], data[4000:]
+    grown = LVForest(lv.grm(items), covariates, n_trees=1, seed=1).fit(seen)
+    gains = grown.loglik(new) - lv.grm(items).moderate(seen, covariates).loglik(new)
+    assert gains.mean() > 2 * gains.sem()
+    assert grown.bias().interactions.empty and not grown.bias().items["flagged"].any()
