@@ -45,24 +45,28 @@ def fit(
         scores = fitted.scores(**how) if model.structure.has_scale else data[[]]
     except FitError as error:  # the estimates are still written, as they show what is wrong
         scores, unscored = data[[]].reindex(columns=list(model.factors)), error
-    try:
-        tables = {name: extras.table(name, fitted, scoring.within_group) for name in extras.files}
-    except FitError as error:
-        tables, unscored, outputs = {}, unscored or error, replace(outputs, names=names)
     prior = "group" if scoring.within_group else how["prior"]
-    summary = fitted.summary(how["method"], prior)
-    tables |= item_fit_tables(fitted, reading.id, how) if item_fit else {}
-    with outputs.drafts() as drafts:
+    with outputs.drafts() as drafts:  # the quickest and most needed first
         drafts.scores(scores, data, reading.id)
+        drafts.release()
         drafts.table("parameters.csv", fitted.parameters)
+        drafts.release()
+        fitted.save(drafts["fit.lvm"], include_data)
+        drafts.remember("fit.lvm", reading, scoring.after(ScoreOptions(prior="pooled")))
+        drafts.release()
+        try:
+            tables = {n: extras.table(n, fitted, scoring.within_group) for n in extras.files}
+        except FitError as error:
+            tables, unscored, outputs = {}, unscored or error, replace(outputs, names=names)
+        tables |= item_fit_tables(fitted, reading.id, how) if item_fit else {}
         for name, table in tables.items():
             if name == PLAUSIBLE_VALUES:
                 drafts.scores(table, data, reading.id, name)
             else:
                 drafts.table(name, table)
+        drafts.release()
+        summary = fitted.summary(how["method"], prior)
         write_fit_report(fitted, drafts["report.html"], how["method"], prior)
-        fitted.save(drafts["fit.lvm"], include_data)
-        drafts.remember("fit.lvm", reading, scoring.after(ScoreOptions(prior="pooled")))
     print(f"{summary}\n\n{outputs}")
     outputs.require_convergence(fitted)
     if unscored:

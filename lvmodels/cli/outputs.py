@@ -34,7 +34,18 @@ _COMMAND = "command.json"
 
 
 class Drafts(dict[str, Path]):
-    """Where to write each file, by its final name."""
+    """Where to write each file, by its final name. A draft is begun when first asked for."""
+
+    def __init__(self, folder: Path, stack: ExitStack, has_earlier: bool) -> None:
+        self._folder, self._stack, self._has_earlier = folder, stack, has_earlier
+
+    def __missing__(self, name: str) -> Path:
+        return self.setdefault(name, self._stack.enter_context(replacing(self._folder / name)))
+
+    def release(self) -> None:
+        """Put the files written so far in place, unless they would mix with an earlier run's."""
+        if not self._has_earlier:
+            self._stack.close()
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         """Write a CSV file."""
@@ -84,10 +95,9 @@ class Outputs:
     def drafts(self) -> Iterator[Drafts]:
         """A draft of each file. None replaces an earlier file until all are written."""
         self.folder.expanduser().mkdir(parents=True, exist_ok=True)
+        has_earlier = any((self.folder / name).expanduser().exists() for name in self.names)
         with ExitStack() as stack:
-            yield Drafts(
-                {name: stack.enter_context(replacing(self.folder / name)) for name in self.names}
-            )
+            yield Drafts(self.folder, stack, has_earlier)
 
     def require_convergence(self, fit: lv.Fit | lv.Moderated) -> None:
         """End a command whose files are written with an error, if they cannot be relied on."""

@@ -101,7 +101,6 @@ def _tensors(ranks: Sequence[int]) -> list[Any]:
 bivariate_cdf = Elementwise(pairs.bivariate_cdf, 3, 3)
 polyserial_logp = Elementwise(pairs.polyserial_logp, 6, 5)
 pearson_logp = Elementwise(pairs.pearson_logp, 7, 5)
-implied_moments = Structural(structure.implied_moments)
 standardised_moments = Structural(structure.standardised_moments, ranks=[1])
 
 

@@ -4,6 +4,8 @@ One is the covariance of the answered items. The other is the block of the whole
 missing ones m, as the answered items' precision is K - K[:, m] K[m, m]^-1 K[m, :].
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, Mask, kernel
@@ -36,6 +38,17 @@ class Precision:
             value += n_by_missing * self._constant
             answered += n_by_missing * whole - whole @ missing @ whole
         return value, pulls, answered
+
+    def solutions(self, patterns: Mask, matrix: Floats) -> Iterator[Floats]:
+        """For each pattern, its precision times its rows of the matrix."""
+        pulled = self.whole @ matrix
+        for given in patterns:
+            missing = np.flatnonzero(~given)
+            if self._is_steady and 2 * len(missing) < len(given):
+                rows = self.whole[missing]
+                yield (pulled - rows.T @ np.linalg.solve(rows[:, missing], pulled[missing]))[given]
+            else:
+                yield np.linalg.solve(self.cov[np.ix_(given, given)], matrix[given])
 
     def in_basis(self, patterns: Mask, basis: Floats) -> Floats:
         """Patterns x columns x columns: each pattern's precision between the basis's columns."""

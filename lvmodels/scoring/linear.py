@@ -4,6 +4,7 @@ import numpy as np
 
 from lvmodels.arrays import Floats, Mask
 from lvmodels.data.responses import missing_patterns
+from lvmodels.likelihood.gaps import Precision
 from lvmodels.spec.matrices import Matrices
 
 
@@ -16,9 +17,11 @@ def linear_scores(
     """
     scores, variances = (np.full((len(values), len(mean)), np.nan) for _ in range(2))
     centre = m.intercepts + m.loadings @ mean
-    for given, rows in zip(*missing_patterns(~np.isnan(values)), strict=True):
-        loadings, residual_cov = m.loadings[given], m.residual_cov[np.ix_(given, given)]
-        pull = np.linalg.solve(loadings @ cov @ loadings.T + residual_cov, loadings).T
+    patterns, members = missing_patterns(~np.isnan(values))
+    precision = Precision(m.loadings @ cov @ m.loadings.T + m.residual_cov)
+    solutions = precision.solutions(patterns, m.loadings)
+    for given, rows, solution in zip(patterns, members, solutions, strict=True):
+        loadings, pull = m.loadings[given], solution.T
         if use_prior:
             gain = cov @ pull
             variance = (cov - gain @ loadings @ cov).diagonal()
@@ -26,7 +29,7 @@ def linear_scores(
             undo = np.linalg.pinv(pull @ loadings, 1e-12, hermitian=True)
             determined = np.isclose((undo @ pull @ loadings).diagonal(), 1.0)
             gain = undo @ pull * np.where(determined, 1.0, np.nan)[:, None]
-            variance = (gain @ residual_cov * gain).sum(axis=1)
+            variance = (gain @ m.residual_cov[np.ix_(given, given)] * gain).sum(axis=1)
         scores[rows] = mean + (values[rows][:, given] - centre[given]) @ gain.T
         variances[rows] = variance
     return scores, variances

@@ -60,12 +60,13 @@ def test_estimates_that_give_no_scores_are_kept_too(code, monkeypatch):
     assert pd.read_csv("out/parameters.csv")["est"].notna().all()
 
 
-def test_a_terminated_command_leaves_no_draft(code, monkeypatch):
+def test_a_terminated_command_leaves_what_was_ready_and_no_draft(code, monkeypatch):
     monkeypatch.delattr("os.O_TMPFILE", raising=False)
     monkeypatch.setattr(lv.Fit, "save", lambda *_: signal.raise_signal(signal.SIGTERM))
     earlier = signal.getsignal(signal.SIGTERM)
     assert code("fit", *MODEL) == 143
-    assert not written() and signal.getsignal(signal.SIGTERM) == earlier
+    assert set(written()) == {"scores.csv", "parameters.csv"}
+    assert signal.getsignal(signal.SIGTERM) == earlier
 
 
 def test_a_mistyped_option_has_a_code_of_its_own(code):
