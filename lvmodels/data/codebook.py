@@ -79,7 +79,7 @@ class Codebook:
         counts = tuple(len(self.categories.get(name, ())) for name in self.names)
         return Items(tuple(self.names), counts, tuple(map(self.family, self.names)))
 
-    @property
+    @cached_property
     def is_graded(self) -> bool:
         """Whether `link` says all there is to say of the ordinal items' families."""
         return all(self.family(item) == GRADED[self.link] for item in self.categories)

@@ -136,8 +136,8 @@ class GroupPart:
         )
 
     def _linearise(self, layout: Layout) -> None:
-        self.columns = layout.placements[self.group].columns
-        self.directions = layout.directions[self.group]
+        self.placement = layout.placements[self.group]
+        self.columns, self.directions = self.placement.columns, layout.directions[self.group]
         self.form, self.moves = self.integrator.linearised(self.matrices, self.directions)
 
     def _likelihood(self, form: Form, grid: Grid) -> SharedLikelihood:
@@ -175,8 +175,8 @@ class GroupPart:
         differences = np.empty((len(moving), len(information)))
         for row, at in zip(differences, moving.tolist(), strict=True):
             matrices, step = self._stepped(at)
-            form, moves = self.integrator.linearised(matrices, self.directions)
-            nearby = self._likelihood(form, self.likelihood.grid)
-            row[:] = (gradient - moves @ nearby.gradient) / step
+            nearby = self._likelihood(self.integrator.form(matrices), self.likelihood.grid)
+            by_matrix = self.integrator.pulled(matrices, nearby.form, nearby.gradient)
+            row[:] = (gradient - self.placement.pulled(by_matrix)) / step
         information[moving], information[:, moving] = differences, differences.T
         return (information + information.T) / 2

@@ -14,6 +14,7 @@ from lvmodels.graphs import compiled
 from lvmodels.linalg import inverse
 
 _FEWEST_IN_PAIR = 5
+_CELLS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -106,18 +107,19 @@ def _correlations(
     influence = np.empty((pairs.shape[1], len(values))).T
     both_ordinal = items.ordinal[pairs].all(axis=0)
     codes = np.where(items.ordinal, values, np.nan)
+    size = max(_CELLS_AT_ONCE // max(len(values), 4 * (items.n_cuts + 2) ** 2), 256)
     for estimate, answers, kind in (
         (polychoric.polychoric, codes, both_ordinal),
         (polychoric.with_numeric, values, ~both_ordinal),
     ):
-        if kind.any():
-            chosen = np.ascontiguousarray(pairs[:, kind])
-            rho[kind], gradients, sensitivities = estimate(
-                items, answers, weights, margins, chosen, rho[kind]
+        for start in range(0, np.count_nonzero(kind), size):
+            at = np.flatnonzero(kind)[start : start + size]
+            rho[at], gradients, sensitivities = estimate(
+                items, answers, weights, margins, pairs.take(at, axis=1), rho[at]
             )
             information = np.maximum(weights @ gradients**2, 1e-12)
             through_margins = (sensitivities @ by_margin.reshape(len(values), -1).T).T
-            influence[:, kind] = (gradients * weights[:, None] - through_margins) / information
+            influence[:, at] = (gradients * weights[:, None] - through_margins) / information
     return rho, influence
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from lvmodels import symbolic as pt
 from lvmodels.arrays import Floats
 from lvmodels.graphs import pairs, structure
-from lvmodels.graphs.functions import DirectionalFunction, ScalarFunction
+from lvmodels.graphs.functions import ArrayFunction, DirectionalFunction, ScalarFunction
 from lvmodels.spec.matrices import Matrices
 
 type Graph = Callable[..., Any]
@@ -52,12 +52,19 @@ class Structural:
     def __init__(self, graph: Graph, ranks: Sequence[int] = ()) -> None:
         self._linearise = DirectionalFunction(_DIRECTIONS, _linearised, graph, ranks)
         self._curve = DirectionalFunction(_DIRECTIONS, _curved, graph)
+        self._pull = ArrayFunction(_pulled, graph, ranks)
 
     def linearised(
         self, matrices: Matrices, directions: Matrices, *constants: Floats
     ) -> list[Floats]:
         """The outputs, then the derivative of each along every direction (the first axis)."""
         return self._linearise(*matrices, *directions, *constants)
+
+    def gradient(
+        self, matrices: Matrices, weights: Sequence[Floats], *constants: Floats
+    ) -> Matrices:
+        """Of the outputs' sum under these weights."""
+        return Matrices(*self._pull(*matrices, *weights, *constants))
 
     def curvature(
         self, matrices: Matrices, directions: Matrices, weights: Sequence[Floats]
@@ -84,6 +91,13 @@ def _linearised(graph: Graph, ranks: Sequence[int]) -> tuple[list, list]:
     dummies = [output.zeros_like() for output in outputs]
     moved = pullback(pullback(outputs, matrices, dummies), dummies, direction)
     return [*matrices, *direction, *constants], outputs + moved
+
+
+def _pulled(graph: Graph, ranks: Sequence[int]) -> tuple[list, list]:
+    matrices, constants = _tensors(_NDIMS), _tensors(ranks)
+    outputs = graph(Matrices(*matrices), *constants)
+    weights = [output.type() for output in outputs]
+    return [*matrices, *weights, *constants], pullback(outputs, matrices, weights)
 
 
 def _curved(graph: Graph) -> tuple[list, list]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
+from itertools import compress
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ from lvmodels.graphs.tape import Tape
 _NAMES = {"np": np, "math": math, "inf": math.inf, "nan": math.nan, "filled": filled}
 _NAMES |= {"elementary": elementary}
 _NUMPY, _NONE = Operations(), np.empty(0)
+_CELLS_AT_ONCE = 2**19
 
 
 class ArrayFunction:
@@ -66,7 +68,30 @@ class DirectionalFunction(ArrayFunction):
     def _choose(self, *shapes: tuple[int, ...]) -> Callable[[Sequence[Floats]], list[Floats]]:
         moving = tuple(k in self._moving for k in self._written.USED)
         tape = self._tape(tuple(s[m:] for s, m in zip(shapes, moving, strict=True)), moving)
-        return tape.along(shapes[moving.index(True)][0]) if tape else self._by_numpy
+        return tape.along(shapes[moving.index(True)][0]) if tape else self._in_runs
+
+    def _in_runs(self, inputs: Sequence[Floats]) -> list[Floats]:
+        """A few directions at a time, as each takes many arrays as large as the matrices."""
+        moving = [k in self._moving for k in self._written.USED]
+        n = len(inputs[moving.index(True)])
+        size = max(_CELLS_AT_ONCE * n // max(1, *(a.size for a in compress(inputs, moving))), 1)
+        if n <= size:
+            return self._by_numpy(inputs)
+
+        def along(run: slice) -> list[Floats]:
+            return self._by_numpy([a[run] if m else a for a, m in zip(inputs, moving, strict=True)])
+
+        # Only what the directions move changes its shape with their number.
+        outputs, moved = along(slice(1)), list[int]()
+        for k, (one, two) in enumerate(zip(outputs.copy(), along(slice(2)), strict=True)):
+            if one.shape != two.shape:
+                outputs[k] = np.empty((n, *one.shape[1:]))
+                moved.append(k)
+        for start in range(0, n, size):
+            of_run = along(run := slice(start, start + size))
+            for k in moved:
+                outputs[k][run] = of_run[k]
+        return outputs
 
     def _record(self, shapes: Sequence[tuple], moving: Sequence[bool]) -> Tape | None:
         try:

@@ -93,10 +93,10 @@ def score_tests(problem: Problem, solution: Solution, items: list[str]) -> dict[
     scores = NetScores(point, untied, sample)
     n_units, tests = sample.cluster_places.max() + 1, {}
     for item, columns in added.items():
-        move = scores.move(np.array(columns))
+        move = scores.move(columns)
         if 0 < move.df < n_units - 1:
             statistic, df = scores.test(move, item in rare)
-            theta = point.theta + scores.step(move) / real_share
+            theta = point.theta + scores.in_point(move, move.step) / real_share
             tests[item] = ItemTest(statistic, df, wide, theta)
     return tests
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lvmodels.arrays import Floats
+from lvmodels.arrays import Floats, Mask
 from lvmodels.data.items import Items
 from lvmodels.data.responses import distinct_patterns, missing_patterns
 from lvmodels.errors import FitError
@@ -23,6 +23,10 @@ from lvmodels.threads import in_threads
 
 _STEEPEST_NUMERIC = 10.0  # on a grid: the SD that an item's factors give it, over its residual's
 _MOST_ON_RIM = 2e-3  # of a posterior, before the grid is widened for it
+#: With three factors, a table of more rows is only for those whom propagation errs on by more than
+#: such a grid does.
+_MOST_ROWS_ON_CUBE, _GRID_ERROR = 150, 3e-4
+_CELLS_AT_ONCE, _MOST_CELLS = 2**20, 2**27  # of a table
 
 
 class Integrated(NamedTuple):
@@ -83,11 +87,21 @@ def integrated(
     if shifts is not None:  # each person has a table of their own
         most_on_grid = min(most_on_grid, 1)
     with np.errstate(all="ignore"):
-        return _integrated(choice.integrator(items, m, values, most_on_grid), m, values, shifts)
+        integrator, exact = choice.integrator(items, m, values, most_on_grid), None
+        if n_informed == most_on_grid == 3 and len(items.row_item) > _MOST_ROWS_ON_CUBE:
+            quick = choice.integrator(items, m, values, 0)
+            if isinstance(integrator, Quadrature) and quick.n_sites == 3:
+                integrator, exact = quick, integrator
+        return _integrated(integrator, m, values, shifts, exact)
 
 
 def _integrated(
-    integrator: Integrator, m: Matrices, values: Floats, shifts: Floats | None, reach: float = 1
+    integrator: Integrator,
+    m: Matrices,
+    values: Floats,
+    shifts: Floats | None,
+    exact: Integrator | None = None,
+    reach: float = 1,
 ) -> Integrated:
     form = integrator.form(m)
     grid = integrator.grid(form, reach, reach)
@@ -95,7 +109,7 @@ def _integrated(
         raise np.linalg.LinAlgError("The matrices imply no distribution.")
     n = len(values)
     people = Integrated(np.empty(n), *np.empty((2, n, len(m.factor_means))))
-    cramped = np.empty(n, bool)
+    cramped, errors = np.empty(n, bool), np.zeros(n)
     if shifts is None:
         runs = mixture.blocks(n, integrator.size(grid))
         integral_of = _shared_integrals(integrator, form, grid, values)
@@ -107,26 +121,48 @@ def _integrated(
         integral = integral_of(rows)
         people.loglik[rows] = integral.loglik
         if isinstance(integral, SiteIntegral):
-            people.loglik[rows] += integral.error(grid)
+            errors[rows] = integral.error(grid)
+            people.loglik[rows] += errors[rows]
         people.means[rows], people.variances[rows] = integrator.factor_posterior(m, grid, integral)
         by_site = [mixture.expectations(shares, grid.on_rim[None]) for shares in integral.shares]
         cramped[rows] = np.max(by_site, axis=0) > _MOST_ON_RIM
 
     # Personal tables may have a graph to compile, which only one thread can do.
     list(in_threads(fill, runs, values.size * grid.nodes.shape[1] * (shifts is None)))
-    if cramped.any() and reach < 1 + 8 / len(grid.counts) ** 2:  # more dimensions afford less
+    # More dimensions afford less widening.
+    wider_table = len(integrator.items.row_item) * grid.nodes.shape[1] * 1.5 ** len(grid.counts)
+    cramped &= reach < 1 + 8 / len(grid.counts) ** 2 and wider_table <= _MOST_CELLS
+    if cramped.any():
         shifts = None if shifts is None else shifts[cramped]
-        wider = _integrated(integrator, m, values[cramped], shifts, 1.5 * reach)
-        for part, mended in zip(people, wider, strict=True):
-            part[cramped] = mended
+        _mend(
+            people, cramped, _integrated(integrator, m, values[cramped], shifts, exact, 1.5 * reach)
+        )
+    if exact and (rough := ~cramped & (np.abs(errors) > _GRID_ERROR)).any():
+        _mend(people, rough, _integrated(exact, m, values[rough], None))
     return people
+
+
+def _mend(people: Integrated, rows: Mask, better: Integrated) -> None:
+    for part, mended in zip(people, better, strict=True):
+        part[rows] = mended
+
+
+def _logp(items: Items, form: Form, nodes: Floats) -> Floats:
+    """A small table comes with the derivatives that fits have compiled, and a large one in runs."""
+    size = _CELLS_AT_ONCE // len(items.row_item)
+    if nodes.shape[1] <= size:
+        return form.table(items, nodes).with_derivatives().logp
+    logp = np.empty((len(items.row_item), nodes.shape[1]))
+    for start in range(0, nodes.shape[1], size):
+        logp[:, start : start + size] = form.table(items, nodes[:, start : start + size]).logp
+    return logp
 
 
 def _shared_integrals(
     integrator: Integrator, form: Form, grid: Grid, values: Floats
 ) -> Callable[[slice], Integral]:
     items = integrator.items
-    logp = form.table(items, grid.nodes).with_derivatives().logp
+    logp = _logp(items, form, grid.nodes)
     if isinstance(integrator, Quadrature) and (bundler := Bundler.if_quicker(items, values)):
         table = BundledTable(bundler, logp, grid.log_weights)
         return lambda rows: Integral.on_one_site(*table.posterior(rows))

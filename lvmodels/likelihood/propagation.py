@@ -95,6 +95,20 @@ class Propagation(Integrator):
         moves = Form(d_slopes, d_cuts, directions.extras, d_correlations)
         return Form(slopes, cuts, m.extras, correlations), flat_moves(moves)
 
+    def pulled(self, m: Matrices, form: Form, gradient: Floats) -> Matrices:
+        """The gradient in the matrices, given the flat one in their form."""
+        ends = np.cumsum([form.slopes.size, form.cuts.size, form.extras.size, 2])
+        slopes, cuts, extras, _, correlations = np.split(gradient, ends)
+        weights = (
+            slopes.reshape(form.slopes.shape),
+            cuts.reshape(form.cuts.shape),
+            correlations.reshape(form.correlations.shape),
+        )
+        by_matrix = compiled.site_form().gradient(self._by_site(m), weights, *self._constants(m))
+        of_split = self.of_items * self.is_split
+        by_residual = of_split.T @ by_matrix.residual_cov @ of_split
+        return by_matrix._replace(residual_cov=by_residual, extras=extras)
+
     def grid(self, form: Form, share: float = 1.0, reach: float = 1.0) -> Grid | None:
         correlations, slopes = form.correlations, form.slopes[:, 0]
         information = np.bincount(self.sites, self.items.most_information * slopes**2)

@@ -15,6 +15,8 @@ from lvmodels.data.items import Items
 from lvmodels.spec.matrices import Matrices
 from lvmodels.spec.parameter import Parameter
 
+_MOST_ZEROS = 2**22  # in the directions of a matrix that nothing moves; more are not stored
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -32,6 +34,10 @@ class Placement:
     def columns(self) -> Ints:
         """The free parameters that this group has."""
         return np.unique(self.sources)
+
+    def pulled(self, gradient: Matrices) -> Floats:
+        """The gradient in those, given that in the matrices."""
+        return np.bincount(self.sources, self.weights * gradient.flat()[self.slots])[self.columns]
 
 
 class Layout:
@@ -131,8 +137,12 @@ class Layout:
             at = np.searchsorted(placement.columns, placement.sources)
             moves = []
             for part, shape in self._parts:
-                move = np.zeros((len(placement.columns), part.stop - part.start))
+                size = len(placement.columns), part.stop - part.start
                 inside = (placement.slots >= part.start) & (placement.slots < part.stop)
+                if size[0] * size[1] > _MOST_ZEROS and not inside.any():
+                    moves.append(np.broadcast_to(0.0, (size[0], *shape)))
+                    continue
+                move = np.zeros(size)
                 move[at[inside], placement.slots[inside] - part.start] = placement.weights[inside]
                 moves.append(move.reshape(len(move), *shape))
             by_group.append(Matrices(*moves))

@@ -85,10 +85,11 @@ class PathLayout(Layout):
         k = self.n_latent
         reach = m.reach()
         effects = m.loadings @ reach
-        d_effects = (directions.loadings + effects @ directions.paths) @ reach[:, k:]
+        d_paths = directions.paths[:, :k]  # no path leads to a covariate
+        d_effects = (directions.loadings + effects[:, :k] @ d_paths) @ reach[:, k:]
         disturbances = m.factor_cov.copy()
         disturbances[k:, k:] = 0.0
-        flat, d_flat = solved(m._replace(factor_cov=disturbances), directions)
+        flat, d_flat = solved(m._replace(factor_cov=disturbances), directions, k)
         at_means = flat.loadings[:, k:] @ m.factor_means[k:]
         d_at_means = d_flat.loadings[..., k:] @ m.factor_means[k:]
         return (
@@ -117,14 +118,16 @@ def relays(table: Sequence[Parameter], items: Sequence[str]) -> list[str]:
     return [name for name in items if name not in plain]
 
 
-def solved(m: Matrices, directions: Matrices) -> tuple[Matrices, Matrices]:
-    """`Matrices.solved`, and how it moves: (I - B)^-1 moves by (I - B)^-1 dB (I - B)^-1."""
-    flat, reach = m.solved(), m.reach()
-    half = reach @ (directions.paths @ flat.factor_cov + directions.factor_cov @ reach.T / 2)
+def solved(m: Matrices, directions: Matrices, k: int) -> tuple[Matrices, Matrices]:
+    """`Matrices.solved`, and how it moves for the first k factors, which alone have free paths and
+    moments: (I - B)^-1 moves by (I - B)^-1 dB (I - B)^-1.
+    """
+    flat, reach, d_paths = m.solved(), m.reach()[:k, :k], directions.paths[:, :k]
+    d_cov = directions.factor_cov[:, :k, :k]
+    half = reach @ (d_paths @ flat.factor_cov[:, :k] + d_cov @ reach.T / 2)
     return flat, directions._replace(
-        paths=np.zeros_like(directions.paths),
         factor_cov=half + half.mT,
-        factor_means=(directions.factor_means + directions.paths @ flat.factor_means) @ reach.T,
+        factor_means=(directions.factor_means[:, :k] + d_paths @ flat.factor_means) @ reach.T,
     )
 
 

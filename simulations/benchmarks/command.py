@@ -7,7 +7,9 @@ from typing import Literal
 
 
 def benchmark(
-    suite: Literal["peers", "sampling", "scale", "features", "tables", "startup"] = "peers",
+    suite: Literal[
+        "peers", "sampling", "scale", "limits", "features", "tables", "startup"
+    ] = "peers",
     *,
     only: str = "",
     published_trees: int = 10_000,
@@ -24,9 +26,11 @@ def benchmark(
         `peers`: each estimator, scorer and forest beside the peers that are installed. `sampling`:
         against a hand-written PyMC model. `scale`: more cores, people, trees and covariates.
         `features`: everything else, on a small and a large input. `startup`: cold and warm waits.
-        `tables`: MLR, modification indices, omega and plausible values beside R's.
+        `tables`: MLR, modification indices, omega and plausible values beside R's. `limits`: each
+        limit in full and at a tenth, under a cap on memory.
     only
-        Run only the jobs whose title contains this; for `peers`, any of several, with commas.
+        Run only the jobs whose title contains this; for `peers` and `limits`, any of several,
+        with commas.
     published_trees
         The size of the larger published forest; the default is the paper's.
     seed
@@ -44,7 +48,7 @@ def benchmark(
     )
     from threadpoolctl import threadpool_limits
 
-    from simulations.benchmarks import features, paper_tables, scale, side_by_side, startup
+    from simulations.benchmarks import features, limits, paper_tables, scale, side_by_side, startup
 
     with threadpool_limits(1):
         if suite == "sampling":
@@ -58,6 +62,7 @@ def benchmark(
         else:
             module = {
                 "scale": scale,
+                "limits": limits,
                 "features": features,
                 "tables": paper_tables,
                 "startup": startup,
