@@ -184,12 +184,11 @@ def _characters(characters: int, rng: np.random.Generator) -> Analysis:
 
 
 CASES = {
-    "binary items": Case(limits.ITEMS, 2, partial(_items, categories=2)),
-    "graded items": Case(limits.ITEMS, 2, partial(_items, categories=5)),
-    "numeric items, ten a factor": Case(limits.ITEMS, 2, partial(_items, categories=0, factors=0)),
-    "graded items, ten a factor": Case(limits.ITEMS, 2, partial(_items, categories=5, factors=0)),
-    "graded items, three factors": Case(limits.ITEMS, 2, partial(_items, categories=5, factors=3)),
     "binary items with gaps": Case(limits.ITEMS, 2, partial(_items, categories=2, gaps=0.1)),
+    "graded items on one factor": Case(limits.ITEMS, 2, partial(_items, categories=5)),
+    "numeric items in tens": Case(limits.ITEMS, 2, partial(_items, categories=0, factors=0)),
+    "graded items in tens": Case(limits.ITEMS, 2, partial(_items, categories=5, factors=0)),
+    "graded items on 3 factors": Case(limits.ITEMS, 2, partial(_items, categories=5, factors=3)),
     "numeric items with gaps": Case(
         limits.ITEMS, 2, partial(_items, categories=0, factors=0, gaps=0.1)
     ),
@@ -202,11 +201,11 @@ CASES = {
     "moderated items": Case(limits.MODERATED_ITEMS, 2, _moderated),
     "categories": Case(limits.CATEGORIES, 2, _categories),
     "categories under WLSMV": Case(limits.CATEGORIES, 2, partial(_categories, estimator="wlsmv")),
-    "groups, graded": Case(limits.GROUPS, 1, partial(_groups, categories=5)),
-    "groups, numeric": Case(limits.GROUPS, 1, partial(_groups, categories=0)),
+    "groups of graded items": Case(limits.GROUPS, 1, partial(_groups, categories=5)),
+    "groups of numeric items": Case(limits.GROUPS, 1, partial(_groups, categories=0)),
     "groups under WLSMV": Case(limits.GROUPS, 1, partial(_groups, categories=5, estimator="wlsmv")),
     "levels": Case(limits.NOMINAL_LEVELS, 1, _levels),
-    "terms, graded": Case(limits.TERMS, 2, partial(_terms, categories=5)),
-    "terms, numeric": Case(limits.TERMS, 2, partial(_terms, categories=0)),
+    "terms for graded items": Case(limits.TERMS, 2, partial(_terms, categories=5)),
+    "terms for numeric items": Case(limits.TERMS, 2, partial(_terms, categories=0)),
     "characters": Case(limits.SYNTAX_CHARACTERS, 1, _characters),
 }

@@ -108,8 +108,7 @@ def in_runs(function, *arguments):
 def test_long_scales_on_three_factors_score_as_on_the_grid(monkeypatch):
     items = [f"{scale}{i}" for scale in "ACN" for i in (2, 3, 4)]
     model = lv.Model("a =~ A2 + A3 + A4; c =~ C2 + C3 + C4; n =~ N2 + N3 + N4", ordered=items)
-    data = lv.datasets.bfi().head(200)
-    fit = model.fit(data, "wlsmv")
+    fit = model.fit(lv.datasets.bfi().head(1000), "wlsmv")
     on_grid, loglik = fit.scores(), fit.loglik()
     monkeypatch.setattr(posterior, "_MOST_ROWS_ON_CUBE", 10)
     monkeypatch.setattr(posterior, "_CELLS_AT_ONCE", 2**16)

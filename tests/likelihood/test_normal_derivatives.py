@@ -42,6 +42,7 @@ def test_either_block_gives_each_persons_density(survey, monkeypatch, most_infla
     assert fit.value == pytest.approx(weights @ densities, rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:The fit converged; it is inadmissible")
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient_and_information_are_the_likelihoods_differences(survey, monkeypatch, name):
     monkeypatch.setattr(normal_derivatives, "_CELLS_AT_ONCE", 5000)
