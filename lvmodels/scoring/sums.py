@@ -13,6 +13,8 @@ from lvmodels.scoring.calibration import Calibration
 from lvmodels.scoring.priors import Prior
 from lvmodels.scoring.scales import Scale, scales
 
+_COLUMNS = pd.Index(["score", "se", "share"])
+
 
 def with_items(sums: Floats, chances: Sequence[Floats]) -> Floats:
     """Sums x nodes, after adding the category numbers of items with these categories x nodes."""
@@ -39,7 +41,7 @@ def sum_score_table(calibration: Calibration, prior: Prior, within_group: bool) 
     codebook, shared = calibration.codebook, calibration.shared_prior(prior, within_group)
     is_common = shared is not None and calibration.has_invariant_items and not any(codebook.unasked)
     by_group = codebook.n_groups > 1 and not is_common
-    columns: dict[str, list[Any]] = {}
+    keys, figures = [], []
     for scale in scales(calibration, shared):
         if scale.group and not by_group:
             break
@@ -48,17 +50,21 @@ def sum_score_table(calibration: Calibration, prior: Prior, within_group: bool) 
         shares, x = joint.sum(axis=1), scale.grid.nodes[0]
         means = joint @ x / shares
         lowest = sum(_first_code(codebook.categories[item]) for item in scale.items.names)
-        part = {
-            "factor": [scale.factor] * len(shares),
-            **({"group": [codebook.group_labels[scale.group]] * len(shares)} if by_group else {}),
-            "sum": range(lowest, lowest + len(shares)),
-            "score": scale.mean + scale.sd * means,
-            "se": scale.sd * np.sqrt(joint @ x**2 / shares - means**2),
-            "share": shares,
-        }
-        for name, values in part.items():
-            columns.setdefault(name, []).extend(values)
-    return pd.DataFrame(columns).set_index(list(columns)[:-3])
+        factor = calibration.factors.index(scale.factor)
+        keys += [(factor, scale.group, lowest + k) for k in range(len(shares))]
+        sds = np.sqrt(joint @ x**2 / shares - means**2)
+        figures.append(np.column_stack([scale.mean + scale.sd * means, scale.sd * sds, shares]))
+    factors, groups, sums = np.transpose(keys)
+    totals, places = np.unique(sums, return_inverse=True)
+    levels: dict[str, tuple[Any, Any]] = {"factor": (list(calibration.factors), factors)}
+    if by_group:
+        levels["group"] = list(codebook.group_labels), groups
+    levels["sum"] = totals, places
+    # From its codes, as `set_index` would take longer than everything else.
+    index = pd.MultiIndex(
+        *zip(*levels.values(), strict=True), names=list(levels), verify_integrity=False
+    )
+    return pd.DataFrame(np.vstack(figures), index, _COLUMNS.copy())
 
 
 def _first_code(categories: Sequence[Any]) -> int:
