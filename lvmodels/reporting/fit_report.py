@@ -34,6 +34,7 @@ def write_fit_report(
         **_misfits(fit),
         residuals=_largest_residuals(fit),
         omegas=_omegas(fit),
+        effects=summary.parameter_table(fit, effects=True),
         modifications=_modifications(fit),
         plots=_plots(fit, method, prior),
     )
@@ -46,9 +47,10 @@ def fit_display(fit: Estimates) -> str:
 
 def measurement(fit: Estimates) -> dict[str, Any]:
     """What every report says of the model and its items."""
+    items = summary.item_table(fit.calibration).reset_index()
     return {
         "model": fit.model,
-        "item_table": summary.item_table(fit.calibration).reset_index(),
+        "item_table": items.loc[:, (items != "").any()],
         "directions": summary.directions(fit.calibration),
     }
 
@@ -90,7 +92,8 @@ def _misfits(fit: Estimates) -> dict[str, pd.DataFrame]:
     try:
         tables = {"misfit_items": item_fit(fit, complete_only=False)}
         if work <= _MOST_PAIR_WORK and not fit.estimator.startswith("wls"):
-            tables["misfit_pairs"] = local_dependence(fit).query("z > 0")
+            # Only z is tested. Q3 lies below 0 in short scales, even for pairs that go together.
+            tables["misfit_pairs"] = local_dependence(fit).query("z > 0").drop(columns=["x2", "q3"])
     except LVError:
         return {}
     flagged = {name: table.query("pvalue_adjusted < 0.05") for name, table in tables.items()}
@@ -106,7 +109,9 @@ def _largest_residuals(fit: Estimates) -> pd.DataFrame:
     above_diagonal = ~np.tri(n_items, dtype=bool)
     pairs = fit.residuals.where(np.tile(above_diagonal, (n_groups, 1))).stack().dropna()
     pairs = pairs.sort_values(key=abs, ascending=False).head(_MOST_RESIDUALS)
-    names = ["group", "item", "and item"][-pairs.index.nlevels :]
+    names = ["group", "item", "and" if fit.model.structure.covariates else "and item"][
+        -pairs.index.nlevels :
+    ]
     return pairs.rename_axis(names).reset_index(name="residual")
 
 

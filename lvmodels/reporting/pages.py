@@ -18,6 +18,7 @@ from lvmodels.io.saving.atomic import replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_STATISTICS = {"s_x2", "z", "index", "statistic"}  # whose further digits say nothing
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -55,7 +56,7 @@ def _cell(value: Any, column: str = "") -> str:
         return f"{value:,}"
     if column.startswith("pvalue") and value < 0.001:
         return "< .001"
-    return "" if np.isnan(value) else f"{value:z.3f}"
+    return "" if np.isnan(value) else f"{value:z.{1 if column in _STATISTICS else 3}f}"
 
 
 def _image(figure: Figure) -> str:

@@ -175,10 +175,10 @@ def group_note(fit: Estimates, method: str = "eap", prior: Prior = "pooled") -> 
     return f"Compare groups by their latent means{reason}. Fixed values have an error of 0."
 
 
-def parameter_table(fit: Estimates) -> pd.DataFrame:
+def parameter_table(fit: Estimates, effects: bool = False) -> pd.DataFrame:
     """The parameters, less fixed conventions. Those equal in all groups come first, and once.
 
-    Their `std` is the reference group's.
+    Their `std` is the reference group's. `effects` keeps regressions and definitions, with tests.
     """
     table, layout = fit.parameters, fit.problem.layout
     table = table.assign(tie=pd.Series([row.free for row in layout.table])).fillna({"tie": -1})
@@ -187,6 +187,8 @@ def parameter_table(fit: Estimates) -> pd.DataFrame:
     unit_residual = (table["op"] == "~~") & (table["est"] == 1) & of_ordinal_item
     of_covariate = table["lhs"].isin(fit.problem.codebook.predictors.terms)
     table = table[table["free"] | ~(zero_intercept | unit_residual | of_covariate)]
+    table = table[table["op"].isin(["~", ":="])] if effects else table
+    errors = ["se", "lower", "upper", "pvalue"] if effects else ["se"]
     same = ["lhs", "op", "rhs", "tie", "est"]
     everywhere = table.groupby(same)["op"].transform("size") == layout.n_groups
     everywhere |= table["op"] == ":="
@@ -196,7 +198,7 @@ def parameter_table(fit: Estimates) -> pd.DataFrame:
             "group": table["group"].astype(str).mask(everywhere, "all"),
             "label": table["label"],
             "est": table["est"],
-            "se": table["se"].where(table["free"]),
+            **{name: table[name].where(table["free"]) for name in errors},
             "std": table["std"],
         }
     )

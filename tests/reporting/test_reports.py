@@ -51,6 +51,15 @@ def test_a_fits_report_gives_its_fit_and_the_items_that_differ(survey, model, re
     assert len(page.plots) == 3
 
 
+def test_a_fits_report_tests_its_regressions_and_definitions(survey, report):
+    fit = lv.Model("f =~ q1 + q2 + q3 + q4; f ~ b*age; decade := 10*b").fit(survey)
+    section = report(fit).text.partition("Regressions")[2].partition("95% interval")[0]
+    for row in fit.parameters.query("op in ['~', ':=']").itertuples():
+        assert f"{row.lhs} {row.op} {row.rhs}" in section
+        assert f"{row.lower:z.3f}{row.upper:z.3f}" in section
+    assert "=~" not in section
+
+
 def test_a_forests_report_gives_its_subgroups_and_who_was_scored(survey, model, report):
     grown = LVForest(model, ["age", "region"], n_trees=5, seed=1, min_leaf=120).fit(survey)
     page = report(grown)
