@@ -10,7 +10,7 @@ import pandas as pd
 import lvmodels as lv
 from simulations import Results, Study
 
-REPLICATIONS = 50
+REPLICATIONS = 100
 
 _CUTS = {"graded": (12, [-1.5, -0.5, 0.5, 1.5]), "binary": (20, [0.0])}
 _CONDITIONS = [{"items": k, "gaps": g} for k in _CUTS for g in ("none", "random", "skip")]

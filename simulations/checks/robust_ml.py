@@ -12,7 +12,7 @@ import pandas as pd
 import lvmodels as lv
 from simulations import Results, Study, cross
 
-REPLICATIONS = 1000
+REPLICATIONS = 2000
 
 _PEOPLE, _ITEMS = 500, [f"y{j}" for j in range(1, 7)]
 _TRUE = lv.Model("f =~ y1 + y2 + y3; g =~ y4 + y5 + y6")
