@@ -26,18 +26,17 @@ class Precision:
         inflation = (cov.diagonal() * self.whole.diagonal()).max()
         self._is_steady = bool(0 < inflation < _MOST_INFLATION)
 
-    def of_people(self, deviations: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
-        """The log-likelihood, each person's precision times their deviations from the mean, and
-        the weighted sum of those precisions. Neighbours with the same gaps share their work.
+    def of_people(self, deviations: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each person's log-likelihood, and their precision times their deviations from the mean;
+        and the weighted sum of those precisions. Neighbours with the same gaps share their work.
         """
         whole = self.whole
-        value, pulls, answered, missing, n_by_missing = _people(
-            deviations, weights, self.cov, whole, self._is_steady
+        loglik, pulls, answered, missing, n_by_missing = _people(
+            deviations, weights, self.cov, whole, self._constant, self._is_steady
         )
         if n_by_missing:
-            value += n_by_missing * self._constant
             answered += n_by_missing * whole - whole @ missing @ whole
-        return value, pulls, answered
+        return loglik, pulls, answered
 
     def solutions(self, patterns: Mask, matrix: Floats) -> Iterator[Floats]:
         """For each pattern, its precision times its rows of the matrix."""
@@ -83,10 +82,11 @@ def _inverted_block(
 
 @kernel
 def _people(
-    deviations: Floats, weights: Floats, cov: Floats, whole: Floats, is_steady: bool
-) -> tuple[float, Floats, Floats, Floats, float]:
+    deviations: Floats, weights: Floats, cov: Floats, whole: Floats, whole_constant: float,
+    is_steady: bool,
+) -> tuple[Floats, Floats, Floats, Floats, float]:  # fmt: skip
     n, p = deviations.shape
-    pulls, sums, value, n_by_missing = np.zeros((n, p)), np.zeros((2, p, p)), 0.0, 0.0
+    loglik, pulls, sums, n_by_missing = np.zeros(n), np.zeros((n, p)), np.zeros((2, p, p)), 0.0
     given, deviation, source = np.zeros(p, np.bool_), np.empty(p), np.empty(p)
     by_missing, at, inverse, constant = _inverted_block(given, cov, whole, is_steady)
     for i in range(n):
@@ -98,7 +98,8 @@ def _people(
         if is_new:
             by_missing, at, inverse, constant = _inverted_block(given, cov, whole, is_steady)
         if constant == -np.inf:
-            return constant, pulls, sums[0], sums[1], 0.0
+            loglik[i] = constant
+            break
         for a in range(p if by_missing else 0):
             total = 0.0
             for b in range(p):
@@ -118,9 +119,9 @@ def _people(
         for a in range(p):
             pulls[i, a] *= given[a]
             distance += pulls[i, a] * deviation[a]
-        value += weights[i] * (constant - distance / 2)
+        loglik[i] = constant + (whole_constant if by_missing else 0.0) - distance / 2
         n_by_missing += weights[i] * by_missing
-    return value, pulls, sums[0], sums[1], n_by_missing
+    return loglik, pulls, sums[0], sums[1], n_by_missing
 
 
 @kernel

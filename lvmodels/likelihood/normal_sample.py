@@ -96,8 +96,8 @@ class Gaussian:
         self.value, self.by_mean, self.by_cov = sample.of_common(mean, cov)
         if sample.rare:
             values, weights = sample.rare
-            value, pulls, precisions = self.precision.of_people(values - mean, weights)
-            self.value += value
+            loglik, pulls, precisions = self.precision.of_people(values - mean, weights)
+            self.value += float(weights @ loglik)
             self.by_mean += weights @ pulls
             self.by_cov += (pulls.T * weights @ pulls - precisions) / 2
             self.by_cov *= sample.together  # exactly, since those pairs are not informed

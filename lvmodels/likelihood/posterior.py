@@ -13,6 +13,7 @@ from lvmodels.graphs.structure import factor_moments, implied_moments
 from lvmodels.likelihood import choice, mixture, personal
 from lvmodels.likelihood.bundles import BundledTable, Bundler
 from lvmodels.likelihood.form import Form
+from lvmodels.likelihood.gaps import Precision
 from lvmodels.likelihood.grid import Grid
 from lvmodels.likelihood.integrator import Integral, Integrator
 from lvmodels.likelihood.propagation import SiteIntegral
@@ -60,12 +61,13 @@ def marginal_loglik(
             loglik = integrated(items, m, distinct).loglik
             return loglik if places is None else loglik[places]
         mean, cov = implied_moments(m)
-        loglik = np.empty(len(values))
-        for given, rows in zip(*missing_patterns(~np.isnan(values)), strict=True):
-            root = np.linalg.cholesky(cov[np.ix_(given, given)])
-            white = np.linalg.solve(root, (values[rows] - mean)[:, given].T)
-            log_norm = np.log(root.diagonal() * np.sqrt(2 * np.pi)).sum()
-            loglik[rows] = -0.5 * (white**2).sum(axis=0) - log_norm
+        loglik, order = (
+            np.empty(len(values)),
+            np.concatenate(missing_patterns(~np.isnan(values))[1]),
+        )
+        loglik[order] = Precision(cov).of_people(values[order] - mean, np.ones(len(order)))[0]
+        if np.isneginf(loglik).any():
+            raise np.linalg.LinAlgError
         return loglik
     except np.linalg.LinAlgError:
         raise FitError("These estimates are inadmissible, so they define no likelihood.") from None
