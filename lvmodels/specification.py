@@ -147,14 +147,10 @@ class Specification:
         refuse_degenerate_groups(codebook, responses)
         if self.covariates:
             codebook, responses = _with_covariates(codebook, responses, data, self.covariates)
-        layout = self.layout(codebook)
-        unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
-        if unlinked and any(codebook.unasked) and self._would_link_if_all_were_asked(codebook):
-            raise DataError(
-                f"No chain of shared, invariant items links {unlinked} to the reference group "
-                f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
-            )
-        refuse_mixed_formats(codebook, responses, shared_locations(layout))
+        layout, unlinked = self.layout(codebook), []
+        if codebook.n_groups > 1:
+            unlinked = self._unlinked(layout, codebook)
+            refuse_mixed_formats(codebook, responses, shared_locations(layout))
         kept = data.copy(deep=False)  # pandas copies on write, so later edits do not reach it
         penalty = Penalty.of(priors, layout, self.structure) if priors else None
         return Problem(
@@ -185,6 +181,16 @@ class Specification:
                     f"{FAMILIES[family].title}."
                 )
         return name
+
+    def _unlinked(self, layout: Layout, codebook: Codebook) -> list[Any]:
+        """The groups that the model leaves off the reference's scale; the data must leave none."""
+        unlinked = [codebook.group_labels[g] for g in unlinked_groups(layout, codebook)]
+        if unlinked and any(codebook.unasked) and self._would_link_if_all_were_asked(codebook):
+            raise DataError(
+                f"No chain of shared, invariant items links {unlinked} to the reference group "
+                f"{codebook.group_labels[0]!r}, so they cannot be put on one scale."
+            )
+        return unlinked
 
     def _would_link_if_all_were_asked(self, codebook: Codebook) -> bool:
         all_asked = replace(codebook, unasked=[[]] * codebook.n_groups)

@@ -53,8 +53,6 @@ class _Usage(NamedTuple):
 
 def refuse_mixed_formats(codebook: Codebook, responses: Responses, ties: Ties) -> None:
     """Refuse to pool an item over groups that clearly did not have the same answers to choose."""
-    if codebook.n_groups == 1:
-        return
     usages = _usages(responses)
     families: dict[tuple[int, float, float], list[_Hole]] = defaultdict(list)
     for j, usage in usages.items():

@@ -20,13 +20,13 @@ def refuse_too_many_categories(codebook: Codebook, binary: bool) -> None:
 
 def refuse_degenerate_groups(codebook: Codebook, responses: Responses) -> None:
     """A group needs people, and a numeric item that is constant there has no finite likelihood."""
+    numeric = np.flatnonzero(~codebook.items.ordinal)
     for g, label in enumerate(codebook.group_labels):
-        values = responses.values[responses.usable & (responses.group == g)]
-        if not len(values):
+        if not len(rows := np.flatnonzero(responses.usable & (responses.group == g))):
             raise DataError(f"Everyone in the group {label!r} has a weight of 0.")
-        constant = (np.fmax.reduce(values) == np.fmin.reduce(values)) & ~codebook.items.ordinal
-        if constant.any():
+        values = responses.values[np.ix_(rows, numeric)]
+        if len(constant := numeric[np.fmax.reduce(values) == np.fmin.reduce(values)]):
             raise DataError(
-                f"Item {codebook.names[constant.argmax()]!r} does not vary in the group {label!r}. "
+                f"Item {codebook.names[constant[0]]!r} does not vary in the group {label!r}. "
                 "Make it missing there, or merge or drop the group."
             )

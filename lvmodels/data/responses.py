@@ -69,7 +69,9 @@ class Responses:
     @cached_property
     def usable(self) -> Mask:
         """Who informs an estimate: people with an answer, a positive weight and any covariates."""
-        usable = self.observed.any(axis=1) & (self.weights > 0)
+        usable = self.weights > 0
+        if not self.is_complete:
+            usable &= self.observed.any(axis=1)
         if self.covariates is None:
             return usable
         return usable & ~np.isnan(self.covariates).any(axis=1)

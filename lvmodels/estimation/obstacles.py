@@ -67,11 +67,12 @@ def singular_answers(responses: Responses, rows: Ints | slice) -> str:
 
 def _dependent(values: Floats, among: Mask) -> Mask:
     """The varying items in an exact linear relation, for the people who answered all `among`."""
-    rows, dependent = values[:, among], np.zeros_like(among)
-    rows = rows[~np.isnan(rows.sum(axis=1))]
+    rows, dependent = values if among.all() else values[:, among], np.zeros_like(among)
+    if np.isnan(rows).any():
+        rows = rows[~np.isnan(rows.sum(axis=1))]
     if len(rows) > among.sum():
         rows = rows - rows[0]  # so that a constant is exactly 0
-        rows -= rows.mean(axis=0)
+        rows -= np.ones(len(rows)) @ rows / len(rows)
         squares = rows.T @ rows
         dependent[among] = flat_variables(squares + np.diag(squares.diagonal() == 0))
     return dependent

@@ -79,7 +79,12 @@ class Estimates:
     @cached_property
     def covariance(self) -> pd.DataFrame:
         """The covariance matrix of the free parameters' estimates."""
-        return pd.DataFrame(self.solution.covariance(), self.problem.names, self.problem.names)
+        return pd.DataFrame(self.covariance_values, self.problem.names, self.problem.names)
+
+    @cached_property
+    def covariance_values(self) -> Floats:
+        """The same without names."""
+        return self.solution.covariance()
 
     @cached_property
     def parameters(self) -> pd.DataFrame:
@@ -88,9 +93,10 @@ class Estimates:
         Columns are lhs, op, rhs, group, label and free; est, se, z, pvalue and the 95% interval
         lower to upper; and the same for the standardised estimate: std, std_se and so on.
         """
-        covariance = self.covariance.to_numpy()
         groups = self.problem.layout.all_matrices(self.theta)
-        return parameter_estimates(self.model.structure, self.problem, groups, covariance)
+        return parameter_estimates(
+            self.model.structure, self.problem, groups, self.covariance_values
+        )
 
     @cached_property
     def measures(self) -> pd.Series:

@@ -5,7 +5,6 @@ person then selects a few rows instead of many. The rows hold chances, not their
 that nobody's posterior needs an exponential.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from lvmodels.likelihood.lanes import WIDTH, aligned, filled, load, store, total
 from lvmodels.likelihood.mixture import Design
 
 _FEWEST_PEOPLE, _PEOPLE_PER_PATTERN = 128, 8  # who repay the making of the rows
+_BINARY_PAIR = 4  # patterns, which are no more rows than the two items have apart
 _CACHED_CELLS = 2**16
 _UNDERFLOWING = 1e-250  # a likelihood below this may have lost some of its nodes
 
@@ -46,7 +46,7 @@ class Bundler:
     def __init__(self, items: Items, values: Floats) -> None:
         self.items, self.values, self._by_item = items, values, np.ascontiguousarray(values.T)
         self._n_options = (items.n_categories + np.isnan(self._by_item).any(axis=1)).tolist()
-        self._made: dict[tuple[int, ...], Bundles] = {}
+        self._made: dict[int, Bundles] = {}
 
     @classmethod
     def if_quicker(cls, items: Items, values: Floats) -> Bundler | None:
@@ -54,15 +54,13 @@ class Bundler:
         return cls(items, values) if items.all_ordinal and len(values) >= _FEWEST_PEOPLE else None
 
     def bundles(self, n_rows: int) -> Bundles:
-        """Bundles with about this many rows in all, or single items if those have more."""
-        most = min(3 * n_rows // len(self._n_options), len(self.values) // _PEOPLE_PER_PATTERN)
-        starts, size = [], math.inf
-        for j, count in enumerate(self._n_options):
-            if (size := size * count) > max(most, 4):
-                starts, size = [*starts, j], count
-        if (edges := (*starts, len(self._n_options))) not in self._made:
-            self._made[edges] = self._make(np.array(edges))
-        return self._made[edges]
+        """Bundles with at most this many rows in all, unless single items have more."""
+        if n_rows not in self._made:
+            most = min(n_rows, len(self.values) // _PEOPLE_PER_PATTERN)
+            while (split := _split(self._n_options, most))[1] > n_rows and most > _BINARY_PAIR:
+                most = 3 * most // 4
+            self._made[n_rows] = self._make(np.array(split[0]))
+        return self._made[n_rows]
 
     def _make(self, edges: Ints) -> Bundles:
         items, n_options = self.items, np.array(self._n_options)
@@ -94,6 +92,17 @@ class BundledTable:
             design = Design.of(self.bundler.items, self.bundler.values[people][lost])
             loglik[lost], shares[lost] = mixture.posterior(design, self.logp, self.log_weights)
         return loglik, shares
+
+
+def _split(n_options: list[int], most_patterns: int) -> tuple[list[int], int]:
+    """The edges of bundles of neighbouring items, and all their patterns' number."""
+    starts, sizes = [0], [n_options[0]]
+    for j, count in enumerate(n_options[1:], 1):
+        if sizes[-1] * count > max(most_patterns, _BINARY_PAIR):
+            starts.append(j)
+            sizes.append(1)
+        sizes[-1] *= count
+    return [*starts, len(n_options)], sum(sizes)
 
 
 def _totals(rows: Ints, lines: Floats, weights: Floats, n_rows: int) -> Floats:

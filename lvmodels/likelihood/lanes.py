@@ -8,6 +8,7 @@ with each other and with floats.
 import math
 import operator
 from collections.abc import Callable
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def aligned(*shape: int) -> Floats:
     """An empty array that starts on a cache line, where lanes load twice as fast."""
     size = math.prod(shape)
     spare = np.empty(size + 7)
-    start = -spare.ctypes.data % 64 // 8
+    start = -addressof(c_char.from_buffer(spare)) % 64 // 8  # quicker than `spare.ctypes.data`
     return spare[start : start + size].reshape(shape)
 
 

@@ -16,6 +16,7 @@ from lvmodels.likelihood.lanes import WIDTH, aligned, filled, largest, load, sto
 #: Nodes come in multiples of this, so that loops over them fill whole vector registers.
 NODE_BLOCK = WIDTH
 _MOST_PEOPLE = 4096  # in one run
+_NOTHING = 1e-16  # of a posterior
 
 
 class Design(NamedTuple):
@@ -157,11 +158,18 @@ def add_contributions(
     derivatives: Floats, out: Floats,
 ) -> None:  # fmt: skip
     """Add each person's gradient: the posterior mean of their rows' `as_free_slopes`."""
+    n_nodes, first, end = derivatives.shape[1], 0, 0
     for i in range(len(rows)):
         for s in range(rows.shape[1]):
             row, site, amount = rows[i, s], sites[s], amounts[i, s]
+            if s == 0 or site != sites[s - 1]:
+                first, end = 0, n_nodes + -n_nodes % WIDTH
+                while first < end and total(load(shares, (site, i, first))) < _NOTHING:
+                    first += WIDTH
+                while first < end and total(load(shares, (site, i, end - WIDTH))) < _NOTHING:
+                    end -= WIDTH
             for entry in range(starts[row], starts[row + 1]):
                 expected = filled(0.0)
-                for q in range(0, derivatives.shape[1], WIDTH):
+                for q in range(first, end, WIDTH):
                     expected += load(shares, (site, i, q)) * load(derivatives, (entry, q))
                 out[i, free[entry]] += amount * total(expected)

@@ -39,7 +39,8 @@ class Matrices(NamedTuple):
 
     def reach(self) -> Floats:
         """Factors x factors: how far each moves with each disturbance, along all paths."""
-        return np.linalg.inv(np.eye(len(self.paths)) - self.paths)
+        identity = np.eye(len(self.paths))
+        return np.linalg.inv(identity - self.paths) if np.count_nonzero(self.paths) else identity
 
     def solved(self) -> Matrices:
         """The same model without paths, for graphs that take them to be one step deep."""

@@ -45,7 +45,7 @@ def read_fit[F: Estimates](
     )
     fit.measures = decode_numbers(saved["measures"], saved["statistic"])
     fit.measures.attrs["why_untested"] = saved.get("why_untested", "")
-    fit.covariance = pd.DataFrame(archive["covariance.npy"], problem.names, problem.names)
+    fit.covariance_values = archive["covariance.npy"]
     items = rows = pd.Index(codebook.variables)
     if codebook.group_labels:
         rows = pd.MultiIndex.from_product([codebook.group_labels, items], names=["group", "item"])
