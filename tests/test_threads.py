@@ -1,6 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,22 +8,36 @@ from threadpoolctl import threadpool_limits
 
 import lvmodels as lv
 from lvmodels import threads
+from lvmodels.estimation import group_part
 from lvmodels.likelihood import mixture
+from lvmodels.likelihood.shared import SharedLikelihood
 
 MUCH = 1e12
 
 
-def test_a_fit_and_its_scores_are_the_same_to_the_last_digit_on_any_number_of_threads(monkeypatch):
+@pytest.mark.parametrize("regression", ["", "f ~ age; A2 ~ age"])
+def test_a_fit_in_many_runs_is_the_same_to_the_last_digit_on_any_number_of_threads(
+    monkeypatch, regression
+):
+    data = lv.datasets.bfi().head(1000)
+    syntax = f"f =~ A2 + A3 + A4 + A5 + E3 + E4; {regression}"
+    model = lv.Model(syntax, ordered=True, link="logit", std_lv=True)
+
+    def results():
+        fit = model.fit(data)
+        return fit.parameters, fit.scores(), fit.contributions()
+
+    in_one_run = results()
     monkeypatch.setattr(threads, "_WORTHWHILE", 1)
-    monkeypatch.setattr(mixture, "_MOST_PEOPLE", 300)
-    data = lv.datasets.bfi()
-    results = []
-    for count in 1, 3:
-        monkeypatch.setattr(threads, "n_threads", partial(int, count))
-        fit = lv.grm([f"{scale}{k}" for scale in "AE" for k in range(2, 6)]).fit(data)
-        results.append((fit.parameters, fit.scores()))
-    for alone, shared in zip(*results, strict=True):
-        pd.testing.assert_frame_equal(alone, shared, check_exact=True)
+    monkeypatch.setattr(mixture, "_MOST_PEOPLE", 200)
+    monkeypatch.setattr(group_part, "_MOST_HELD", 0)
+    monkeypatch.setattr(SharedLikelihood, "_most_kept", 0)
+    monkeypatch.setattr(threads, "n_threads", lambda: 1)
+    on_one_thread = results()
+    monkeypatch.setattr(threads, "n_threads", lambda: 3)
+    for shared, alone, usual in zip(results(), on_one_thread, in_one_run, strict=True):
+        pd.testing.assert_frame_equal(shared, alone, check_exact=True)
+        pd.testing.assert_frame_equal(shared, usual, atol=1e-7)
 
 
 def test_only_much_work_is_shared_and_no_thread_is_left(monkeypatch):

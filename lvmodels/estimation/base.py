@@ -80,6 +80,15 @@ class Point(ABC):
     def search_information(self) -> Floats:
         """Nearly minus the Hessian: good enough to step by, and cheap."""
 
+    def renewed_information(self) -> Floats:
+        """The same for a search that has turned out slow, and so can afford a better one."""
+        return self.search_information()
+
+    @property
+    def patience(self) -> int:
+        """The steps that a slow search takes before renewing, if that is dear and helps little."""
+        return 0
+
     @abstractmethod
     def expected_blocks(self) -> Blocks:
         """A positive semi-definite information, singular exactly where identification fails."""

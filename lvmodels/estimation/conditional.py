@@ -124,6 +124,8 @@ class ConditionalPart(GroupPart):
         gradient = self.gradient
         return self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
 
+    renewed_information = search_information  # Louis's identity misses too many parameters
+
     @cached_property
     def information(self) -> Floats:
         """By Louis's identity where it holds, and elsewhere by differences of the gradient."""

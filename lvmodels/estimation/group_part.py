@@ -2,8 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import iadd
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -15,15 +14,15 @@ from lvmodels.likelihood.bundles import Bundler
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid
 from lvmodels.likelihood.integrator import Integrator
-from lvmodels.likelihood.mixture import Design, blocks
+from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import Propagation
 from lvmodels.likelihood.quadrature import Quadrature
-from lvmodels.likelihood.shared import SharedLikelihood
+from lvmodels.likelihood.shared import SharedLikelihood, summed_products
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
-from lvmodels.threads import in_threads
 
 _PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
+_MOST_HELD = 2**20  # contributions that are kept, in case they are wanted too
 DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
 
 
@@ -103,7 +102,10 @@ class GroupPart:
 
     @cached_property
     def outer_product(self) -> Floats:
-        return self._summed_products(self.contributions)
+        weights = self.patterns.weights
+        if self.correction or len(weights) * len(self.columns) <= _MOST_HELD:
+            return summed_products(self.contributions, weights)
+        return self.likelihood.outer_product(self.moves)
 
     def search_information(self) -> Floats:
         """With many people per parameter, the contributions' spread will do, and is cheaper."""
@@ -114,6 +116,12 @@ class GroupPart:
         if is_few and isinstance(self.integrator, Quadrature):
             return self._linear_information
         return self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
+
+    def renewed_information(self) -> Floats:
+        """The contributions' spread is far from the curvature where the model fits badly."""
+        if isinstance(self.integrator, Quadrature) and not self.estimator.is_coarse:
+            return self._linear_information
+        return self.search_information()
 
     @cached_property
     def information(self) -> Floats:
@@ -146,15 +154,6 @@ class GroupPart:
         people = patterns.design, patterns.weights, bundler
         return SharedLikelihood(self.integrator, form, grid, *people)
 
-    def _summed_products(self, gradients: Floats) -> Floats:
-        def of_run(people: slice) -> Floats:
-            run, weights = gradients[people], self.patterns.weights[people]
-            weighted = run * np.sqrt(weights)[:, None] if (weights != 1).any() else run
-            return weighted.T @ weighted
-
-        n_people, n_free = gradients.shape
-        return reduce(iadd, in_threads(of_run, blocks(n_people, n_free), n_people * n_free**2))
-
     def _stepped(self, parameter: int) -> tuple[Matrices, float]:
         step = DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-300)
         moved = zip(self.matrices, self.directions, strict=True)
@@ -164,7 +163,8 @@ class GroupPart:
     def _linear_information(self) -> Floats:
         outer_product = self.outer_product
         if self.correction:
-            outer_product = self._summed_products(self.contributions - self.correction.gradients)
+            uncorrected = self.contributions - self.correction.gradients
+            outer_product = summed_products(uncorrected, self.patterns.weights)
         return outer_product - self.likelihood.louis_correction(self.moves)
 
     def _mended_by_differences(self, information: Floats) -> Floats:

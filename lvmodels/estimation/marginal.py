@@ -24,6 +24,7 @@ from lvmodels.spec.layout import Layout
 
 _COARSE_REACH, _COARSE_NODES = 0.75, 0.58  # shares of the usual radius and nodes per dimension
 _FEWEST_NODES = 0.8  # the share of the needed nodes below which propagation may not settle
+_PATIENCE = 4  # steps, which learn the curvature that the contributions' spread misses
 _PROPAGATION_RESOLUTION = 1e-6  # of the log-likelihood, which its sweeps' tolerance blurs
 
 
@@ -170,6 +171,13 @@ class MarginalPoint(Point):
 
     def search_information(self) -> Floats:
         return self.total({g: part.search_information() for g, part in self.parts.items()})
+
+    def renewed_information(self) -> Floats:
+        return self.total({g: part.renewed_information() for g, part in self.parts.items()})
+
+    @property
+    def patience(self) -> int:
+        return _PATIENCE * any(isinstance(p.integrator, Propagation) for p in self.parts.values())
 
     def expected_blocks(self) -> Blocks:
         return self.by_parameter({g: part.outer_product for g, part in self.parts.items()})

@@ -16,11 +16,12 @@ def maximise(
     evaluate: Callable[[Floats], Point], point: Point, tolerance: float, most_steps: int
 ) -> tuple[Point, bool]:
     """The best point found, and whether a further step would gain less than `tolerance`."""
-    inverse, ridge, last_gain = None, _RIDGE, np.inf
-    for _ in range(most_steps):
+    inverse, ridge, last_gain, renewed_at = None, _RIDGE, np.inf, 0
+    for turn in range(most_steps):
         is_fresh = inverse is None
         if inverse is None:
-            inverse = _positive_inverse(point.search_information(), ridge)
+            information = point.renewed_information() if turn else point.search_information()
+            inverse, renewed_at = _positive_inverse(information, ridge), turn
         step = inverse @ point.gradient
         gain = float(step @ point.gradient) / 2
         if gain < tolerance:
@@ -28,7 +29,7 @@ def maximise(
         if point.runaway:
             break
         # Information costs more than a gradient: renew it only when far off and slow.
-        if not is_fresh and gain > max(1.0, last_gain / 10):
+        if not is_fresh and gain > max(1.0, last_gain / 10) and turn - renewed_at >= point.patience:
             inverse = None
         elif moved := _line_search(evaluate, point, step, gain):
             _update_bfgs(inverse, moved.theta - point.theta, point.gradient - moved.gradient)

@@ -113,6 +113,13 @@ class PenalisedPoint(Point):
     def search_information(self) -> Floats:
         return self.likelihood.search_information() + self.prior_information
 
+    def renewed_information(self) -> Floats:
+        return self.likelihood.renewed_information() + self.prior_information
+
+    @property
+    def patience(self) -> int:
+        return self.likelihood.patience
+
     def expected_blocks(self) -> Blocks:
         return Blocks.whole(self.likelihood.expected_information() + self.prior_information)
 

@@ -14,6 +14,7 @@ from lvmodels.data.items import Items
 from lvmodels.likelihood import mixture
 from lvmodels.likelihood.lanes import WIDTH, aligned, filled, load, store, total
 from lvmodels.likelihood.mixture import Design
+from lvmodels.threads import in_threads
 
 _FEWEST_PEOPLE, _PEOPLE_PER_PATTERN = 128, 8  # who repay the making of the rows
 _BINARY_PAIR = 4  # patterns, which are no more rows than the two items have apart
@@ -44,8 +45,9 @@ class Bundler:
     """Some people's answers, bundled as suits each use."""
 
     def __init__(self, items: Items, values: Floats) -> None:
-        self.items, self.values, self._by_item = items, values, np.ascontiguousarray(values.T)
-        self._n_options = (items.n_categories + np.isnan(self._by_item).any(axis=1)).tolist()
+        self.items, self.values = items, values
+        has_gaps = np.isnan(np.ones(len(values)) @ values)
+        self._n_options = (items.n_categories + has_gaps).tolist()
         self._made: dict[int, Bundles] = {}
 
     @classmethod
@@ -68,7 +70,13 @@ class Bundler:
         rows = np.empty((len(self.values), len(n_patterns)), np.uint32)
         members = np.full((n_patterns.sum(), np.diff(edges).max()), len(items.row_item), np.uint32)
         categories = np.array(items.n_categories)
-        _number(self._by_item, edges, n_options, categories, items.first_row, rows, members)
+        _list_members(edges, n_options, categories, items.first_row, members)
+
+        def fill(people: slice) -> None:
+            by_item = np.ascontiguousarray(self.values[people].T)
+            _number(by_item, edges, n_options, categories, rows[people])
+
+        list(in_threads(fill, mixture.blocks(*self.values.shape), 16 * self.values.size))
         return Bundles(rows, members)
 
 
@@ -113,10 +121,7 @@ def _totals(rows: Ints, lines: Floats, weights: Floats, n_rows: int) -> Floats:
 
 
 @kernel
-def _number(
-    by_item: Floats, edges: Ints, n_options: Ints, n_categories: Ints, first_row: Ints, rows: Ints,
-    members: Ints,
-) -> None:  # fmt: skip
+def _number(by_item: Floats, edges: Ints, n_options: Ints, n_categories: Ints, rows: Ints) -> None:
     """A pattern's number has a digit for each item: its category, or one more if unanswered."""
     numbers, first = np.empty(len(rows)), 0
     for bundle in range(len(edges) - 1):
@@ -130,13 +135,26 @@ def _number(
             unit *= n_options[j]
         for i in range(len(rows)):
             rows[i, bundle] = numbers[i]
-        for pattern in range(unit):
+        first += unit
+
+
+@kernel
+def _list_members(
+    edges: Ints, n_options: Ints, n_categories: Ints, first_row: Ints, members: Ints
+) -> None:
+    """Read each number's digits back, as rows of the items' table."""
+    first = 0
+    for bundle in range(len(edges) - 1):
+        n_patterns = 1
+        for j in range(edges[bundle], edges[bundle + 1]):
+            n_patterns *= n_options[j]
+        for pattern in range(n_patterns):
             digits = pattern
             for j in range(edges[bundle], edges[bundle + 1]):
                 digits, category = digits // n_options[j], digits % n_options[j]
                 if category < n_categories[j]:
                     members[first + pattern, j - edges[bundle]] = first_row[j] + category
-        first += unit
+        first += n_patterns
 
 
 @kernel
@@ -162,6 +180,7 @@ def _add_to_rows(rows: Ints, lines: Floats, weights: Floats, totals: Floats) -> 
     """Add each line, weighted, to the rows that it selects."""
     for i in range(len(rows)):
         for q in range(0, lines.shape[1], WIDTH):
-            line = weights[i] * load(lines, (i, q))
-            for s in range(rows.shape[1]):
-                store(totals, (rows[i, s], q), load(totals, (rows[i, s], q)) + line)
+            if total(load(lines, (i, q))) > mixture.NOTHING:
+                line = weights[i] * load(lines, (i, q))
+                for s in range(rows.shape[1]):
+                    store(totals, (rows[i, s], q), load(totals, (rows[i, s], q)) + line)

@@ -12,11 +12,13 @@ import numpy as np
 from lvmodels.arrays import Floats, Ints, Mask, finite_kernel, kernel
 from lvmodels.data.items import Items
 from lvmodels.likelihood.lanes import WIDTH, aligned, filled, largest, load, store, total
+from lvmodels.threads import in_threads
 
 #: Nodes come in multiples of this, so that loops over them fill whole vector registers.
 NODE_BLOCK = WIDTH
 _MOST_PEOPLE = 4096  # in one run
-_NOTHING = 1e-16  # of a posterior
+#: A share of a posterior that rounding hides.
+NOTHING = 1e-16
 
 
 class Design(NamedTuple):
@@ -30,7 +32,12 @@ class Design(NamedTuple):
         """An ordinal answer selects its category's row; a numeric one takes 1, y and y^2."""
         width = len(items.names) + 2 * int((~items.ordinal).sum())
         design = cls(np.empty((len(values), width), np.uint32), np.empty((len(values), width)))
-        fill_design(np.ascontiguousarray(values), items.first_row, items.ordinal, *design)
+
+        def fill(people: slice) -> None:
+            answers = np.ascontiguousarray(values[people])
+            fill_design(answers, items.first_row, items.ordinal, *design.part(people))
+
+        list(in_threads(fill, blocks(*values.shape), 16 * values.size))
         return design
 
     def part(self, people: slice) -> Design:
@@ -38,10 +45,15 @@ class Design(NamedTuple):
         return Design(self.rows[people], self.amounts[people])
 
 
-def blocks(n_people: int, n_nodes: int) -> list[slice]:
+def blocks(n_people: int, n_nodes: int, most: int | None = None) -> list[slice]:
     """Runs of people whose posteriors are small enough to hold at once."""
-    size = min(_MOST_PEOPLE, max(2**24 // n_nodes, 1))
+    size = min(most or _MOST_PEOPLE, max(2**24 // n_nodes, 1))
     return [slice(start, start + size) for start in range(0, n_people, size)]
+
+
+def short_blocks(n_people: int, n_nodes: int) -> list[slice]:
+    """Runs whose posteriors stay in the processor's cache, for work that has little to set up."""
+    return blocks(n_people, n_nodes, min(max(2**19 // n_nodes, 256), _MOST_PEOPLE))
 
 
 def posterior(design: Design, table: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
@@ -164,9 +176,9 @@ def add_contributions(
             row, site, amount = rows[i, s], sites[s], amounts[i, s]
             if s == 0 or site != sites[s - 1]:
                 first, end = 0, n_nodes + -n_nodes % WIDTH
-                while first < end and total(load(shares, (site, i, first))) < _NOTHING:
+                while first < end and total(load(shares, (site, i, first))) < NOTHING:
                     first += WIDTH
-                while first < end and total(load(shares, (site, i, end - WIDTH))) < _NOTHING:
+                while first < end and total(load(shares, (site, i, end - WIDTH))) < NOTHING:
                     end -= WIDTH
             for entry in range(starts[row], starts[row + 1]):
                 expected = filled(0.0)

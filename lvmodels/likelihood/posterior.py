@@ -113,7 +113,7 @@ def _integrated(
     people = Integrated(np.empty(n), *np.empty((2, n, len(m.factor_means))))
     cramped, errors = np.empty(n, bool), np.zeros(n)
     if shifts is None:
-        runs = mixture.blocks(n, integrator.size(grid))
+        runs = mixture.short_blocks(n, integrator.size(grid))
         integral_of = _shared_integrals(integrator, form, grid, values)
     else:
         runs = list(personal.runs(integrator, grid, n))

@@ -7,6 +7,7 @@ the table's derivatives. Each matrix here is a *half*, which gives the whole wit
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints, kernel
+from lvmodels.likelihood.bundles import Bundles
 from lvmodels.likelihood.lanes import WIDTH, aligned, load, store, total
 from lvmodels.likelihood.mixture import Design
 
@@ -16,13 +17,15 @@ _NEGLIGIBLE = 1e-6  # of a posterior, in one block of nodes
 
 
 def expected_outer_product(
-    design: Design, shares: Floats, weights: Floats, slopes: Floats, members: Ints | None = None
+    design: Design, shares: Floats, weights: Floats, slopes: Floats, bundles: Bundles | None = None
 ) -> Floats:
-    """For one site, in the locals. With `members`, the design selects the rows of `Bundles`."""
+    """For one site, in the locals. The same people's `bundles` have fewer pairs to count."""
     n_rows, n_local, n_nodes = slopes.shape
     half = np.zeros((n_rows, n_local, n_rows, n_local))
     pairs = selected = aligned(n_rows, n_rows, WIDTH)
-    if members is not None:
+    members = None
+    if bundles and bundles.rows.shape[1] < design.rows.shape[1]:
+        design, members = Design(bundles.rows, np.ones(bundles.rows.shape)), bundles.members
         selected = aligned(len(members), len(members), WIDTH)
     for first in range(0, n_nodes, WIDTH):
         selected.fill(0.0)

@@ -5,13 +5,14 @@ A table row depends on its *local* parameters alone: its item's slopes, and what
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial, reduce
+from operator import iadd
 
 import numpy as np
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.likelihood import mixture, products, sweeps
-from lvmodels.likelihood.bundles import BundledTable, Bundler
+from lvmodels.likelihood.bundles import BundledTable, Bundler, Bundles
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import Grid
 from lvmodels.likelihood.integrator import Integral, Integrator
@@ -20,9 +21,16 @@ from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import SiteIntegral
 from lvmodels.threads import in_threads
 
-_MOST_LOCALS_IN_THREADS = 1500  # as each thread holds a few matrices of their square
+_WIDEST_IN_THREADS = 1500  # rows of a square matrix, of which each thread holds a few
 
 type Block = tuple[slice, Design, Integral]
+type Work[R] = Callable[[slice, Design, Integral], R]
+
+
+def summed_products(gradients: Floats, weights: Floats) -> Floats:
+    """The weighted sum of each row's outer product."""
+    weighted = gradients * np.sqrt(weights)[:, None] if (weights != 1).any() else gradients
+    return weighted.T @ weighted
 
 
 class SharedLikelihood:
@@ -84,21 +92,30 @@ class SharedLikelihood:
         return map(self._kept_block, self._runs)
 
     def over_blocks[R](
-        self, work: Callable[[slice, Design, Integral], R], threads: bool = True
+        self, work: Work[R], long: bool = False, threads: bool = True
     ) -> Iterator[R]:
-        """The same, each put through some work, on all cores if it is much."""
-        cost = self.design.rows.size * self.table.shape[1] * threads
-        return in_threads(lambda people: work(*self._kept_block(people)), self._runs, cost)
+        """The same, each put through some work, on all cores if it is much.
+
+        Work that has much to set up for each run asks for `long` ones.
+        """
+        runs, block, n_nodes = self._runs, self._kept_block, self.table.shape[1]
+        if self._bundled and not (long or self._is_small):
+            runs, block = mixture.short_blocks(len(self.weights), n_nodes), self._block
+        cost = self.design.rows.size * n_nodes * threads
+        return in_threads(lambda people: work(*block(people)), runs, cost)
 
     @cached_property
     def _runs(self) -> list[slice]:
         return mixture.blocks(len(self.weights), self.integrator.size(self.grid))
 
+    @property
+    def _is_small(self) -> bool:
+        return len(self.weights) * self.integrator.size(self.grid) <= self._most_kept
+
     def _kept_block(self, people: slice) -> Block:
         """Integrals are kept if they take little memory."""
         block = self._kept.get(people.start) or self._block(people)
-        size = len(self.weights) * self.integrator.size(self.grid)
-        if len(self._runs) == 1 or size <= self._most_kept:
+        if len(self._runs) == 1 or self._is_small:
             self._kept[people.start] = block
         return block
 
@@ -119,18 +136,39 @@ class SharedLikelihood:
 
     def contributions(self, moves: Floats) -> Floats:
         """People x free parameters: each person's gradient, unweighted."""
-        gradients = np.zeros((len(self.weights), len(moves)))
+        of_block = self._contributor(moves)
+        if len(self._runs) == 1:
+            return of_block(*self._kept_block(self._runs[0]))
+        gradients = np.empty((len(self.weights), len(moves)))
+
+        def fill(people: slice, design: Design, integral: Integral) -> None:
+            gradients[people] = of_block(people, design, integral)
+
+        list(self.over_blocks(fill))
+        return gradients
+
+    def outer_product(self, moves: Floats) -> Floats:
+        """The contributions' `summed_products`, without holding everyone's at once."""
+        of_block = self._contributor(moves)
+
+        def summed(people: slice, design: Design, integral: Integral) -> Floats:
+            return summed_products(of_block(people, design, integral), self.weights[people])
+
+        return reduce(iadd, self.over_blocks(summed, threads=len(moves) <= _WIDEST_IN_THREADS))
+
+    def _contributor(self, moves: Floats) -> Work[Floats]:
         sites = self.integrator.column_sites
         slopes = mixture.as_free_slopes(self.d_table, self.jacobian(moves))
 
-        def add(people: slice, design: Design, integral: Integral) -> None:
-            mixture.add_contributions(*design, sites, integral.shares, *slopes, gradients[people])
+        def of_block(_: slice, design: Design, integral: Integral) -> Floats:
+            gradients = np.zeros((len(integral.loglik), len(moves)))
+            mixture.add_contributions(*design, sites, integral.shares, *slopes, gradients)
             if isinstance(integral, SiteIntegral):
-                by_cov = integral.by_cov.reshape(len(integral.loglik), -1)
-                gradients[people] += by_cov @ moves[:, -by_cov.shape[1] :].T
+                by_cov = integral.by_cov.reshape(len(gradients), -1)
+                gradients += by_cov @ moves[:, -by_cov.shape[1] :].T
+            return gradients
 
-        list(self.over_blocks(add))
-        return gradients
+        return of_block
 
     def in_predictors(self, people: Ints) -> list[Floats]:
         """People x items x nodes: the slope and curvature of each answer's log-probability."""
@@ -154,9 +192,10 @@ class SharedLikelihood:
         jacobian = self.jacobian(moves)
         bent = (self._expected_hessians() @ jacobian).reshape(-1, len(moves))
         jacobian = jacobian.reshape(-1, len(moves))
-        outer = sum(
-            self.over_blocks(self._outer_product, self.locals.size <= _MOST_LOCALS_IN_THREADS)
-        )
+        bundles = self.bundler and self.bundler.bundles(products.CACHED_ROWS)
+        of_block = partial(self._expected_product, bundles)
+        threads = self.locals.size <= _WIDEST_IN_THREADS
+        outer = reduce(iadd, self.over_blocks(of_block, long=True, threads=threads))
         return jacobian.T @ (outer @ jacobian + bent)
 
     def _in_locals(self, by_argument: Floats) -> Floats:
@@ -178,19 +217,16 @@ class SharedLikelihood:
             hessians[:, :, at] = np.matvec(by_local, self.counts)
         return hessians
 
-    def _outer_product(self, people: slice, design: Design, integral: Integral) -> Floats:
+    def _expected_product(
+        self, bundles: Bundles | None, people: slice, design: Design, integral: Integral
+    ) -> Floats:
         """The posterior mean of the complete-data gradient's outer product, in the locals."""
         weights, d_table = self.weights[people], self.d_table
         if not isinstance(integral, SiteIntegral):
-            members = None
-            if self.bundler:
-                rows, members = self.bundler.bundles(products.CACHED_ROWS).part(people)
-                if members.shape[1] == 1:
-                    members = None
-                else:
-                    design = Design(rows, np.ones(rows.shape))
-            shares = integral.shares[0]
-            return products.expected_outer_product(design, shares, weights, d_table, members)
+            bundles = bundles and bundles.part(people)
+            return products.expected_outer_product(
+                design, integral.shares[0], weights, d_table, bundles
+            )
         sites, size = self.integrator.column_sites, self.locals.size
         half = np.zeros(self.locals.shape * 2)
         sweeps.add_products_across_sites(

@@ -15,10 +15,10 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.likelihood.cells import Cells
 from lvmodels.likelihood.form import Form
 from lvmodels.likelihood.grid import RADIUS, Grid
-from lvmodels.likelihood.integrator import Integrator
+from lvmodels.likelihood.integrator import Integral, Integrator
 from lvmodels.likelihood.mixture import Design
 from lvmodels.likelihood.propagation import Propagation, SiteIntegral
-from lvmodels.likelihood.shared import Block, SharedLikelihood
+from lvmodels.likelihood.shared import Block, SharedLikelihood, Work
 from lvmodels.spec.matrices import Matrices
 
 _FURTHEST_MEAN, _STEEPEST_TILT = 9.0, 40.0  # beyond these, every shifted item gets personal rows
@@ -93,17 +93,22 @@ class ShiftedLikelihood(SharedLikelihood):
         size = max(_PERSONAL_CELLS // (len(self._personal) * self.table.shape[1]), 56)
         return [slice(start, start + size) for start in range(0, len(self.weights), size)]
 
-    def contributions(self, moves: Floats) -> Floats:
-        shifts, n_flat = self.shifts, moves.shape[1] - self.shifts.effects.size
-        gradients = super().contributions(moves[:, :n_flat])
-        by_shift = self._by_shift()
+    def _contributor(self, moves: Floats) -> Work[Floats]:
+        of_shared_rows = super()._contributor(moves[:, : -self.shifts.effects.size])
         net = self.untilted_moves(moves)
-        for term, values in enumerate(shifts.covariates.T):
-            gradients += (by_shift * values[:, None]) @ net[:, :, term].T
-        for at, column in enumerate(self._personal):
-            for local, by_local in zip(self.locals.T, self._by_local[:, at].T, strict=True):
-                gradients += by_local[:, None] * moves.T[local[self.design.rows[:, column]]]
-        return gradients
+
+        def of_block(people: slice, design: Design, integral: Integral) -> Floats:
+            gradients, by_shift = of_shared_rows(people, design, integral), self._by_shift(people)
+            for term, values in enumerate(self.shifts.covariates[people].T):
+                gradients += (by_shift * values[:, None]) @ net[:, :, term].T
+            for at, column in enumerate(self._personal):
+                for local, by_local in zip(
+                    self.locals.T, self._by_local[people, at].T, strict=True
+                ):
+                    gradients += by_local[:, None] * moves.T[local[design.rows[:, column]]]
+            return gradients
+
+        return of_block
 
     def untilted_moves(self, moves: Floats) -> Floats:
         """Parameters x items x terms: how the effects move beyond what the slopes carry along."""
@@ -118,7 +123,7 @@ class ShiftedLikelihood(SharedLikelihood):
 
     def _evaluate(self) -> None:
         super()._evaluate()
-        by_effect = self._by_shift().T * self.weights @ self.shifts.covariates
+        by_effect = self._by_shift(slice(None)).T * self.weights @ self.shifts.covariates
         places = self.locals[self.design.rows[:, self._personal]]
         weighted = self._by_local * self.weights[:, None, None]
         self.gradient += np.bincount(places.ravel(), weighted.ravel(), len(self.gradient))
@@ -135,12 +140,12 @@ class ShiftedLikelihood(SharedLikelihood):
             slopes[:, personal], curvatures[:, personal] = cells.slope, cells.curvature
         return [slopes, curvatures]
 
-    def _by_shift(self) -> Floats:
+    def _by_shift(self, people: slice) -> Floats:
         """People x items: the gradient in each item's predictor."""
         if self.items.all_ordinal:
-            return self._by_predictor
+            return self._by_predictor[people]
         first_columns = np.flatnonzero(np.diff(self.column_item, prepend=-1))
-        return np.add.reduceat(self._by_predictor, first_columns, axis=1)
+        return np.add.reduceat(self._by_predictor[people], first_columns, axis=1)
 
     def _means_by_item(self) -> Floats:
         """Items x slopes x terms: how the variable that each slope multiplies is moved."""

@@ -49,12 +49,11 @@ def test_the_expected_outer_product_is_that_of_each_persons_gradient_at_each_nod
     shares = softmax(selected @ logp + log_weights, axis=1)
     slopes = np.random.default_rng(1).normal(size=(len(logp), 2, 32))
     weights = np.linspace(0.5, 2, len(values))
-    design, members = mixture.Design.of(items, values), None
+    design, bundles = mixture.Design.of(items, values), None
     if bundled:
-        rows, members = Bundler(items, values).bundles(products.CACHED_ROWS)
-        design = mixture.Design(rows, np.ones(rows.shape))
-        assert rows.shape[1] < 6
+        bundles = Bundler(items, values).bundles(products.CACHED_ROWS)
+        assert bundles.rows.shape[1] < 6
     gradients = (selected[:, :, None, None] * slopes).reshape(len(values), -1, 32)
     expected = np.einsum("iq,iaq,ibq->ab", shares * weights[:, None], gradients, gradients)
-    outer = products.expected_outer_product(design, shares, weights, slopes, members)
+    outer = products.expected_outer_product(design, shares, weights, slopes, bundles)
     np.testing.assert_allclose(outer, expected, atol=1e-9)
