@@ -8,5 +8,6 @@ A person's log-likelihood has three parts:
 - an *integrator* sums the rows that the person's answers select, and integrates the factors out:
   on a grid in all of them (`quadrature`), or one site at a time (`propagation`).
 
-PyTensor differentiates the first two. The loops over people (`mixture`, `sweeps`) know no model.
+PyTensor differentiates the first two. The loops over people (`mixture`, `bundles`, `products`,
+`sweeps`) know no model.
 """
