@@ -92,7 +92,7 @@ def possible_ranges(tallies: Mapping[int, Tally]) -> dict[int, tuple[float, floa
     floors, ceilings = (_closed_ends(scales, side) for side in (-1, 1))
     ranges = {}
     for j, tally in tallies.items():
-        low, high = tally.values[[0, -1]]
+        low, high = tally.values.item(0), tally.values.item(-1)
         floor, ceiling = low - (high - low) // 4, high + (high - low) // 2
         if j in scales:
             floor, ceiling = min(floor, lowest), max(ceiling, highest, 9 if low == 0 else high)
@@ -197,8 +197,8 @@ def _is_plainly_code(suspect: _Suspect, side: int) -> bool:
 
 def _abruptness(tally: Tally) -> float:
     """Evidence that a tail ends at its top value: a smooth one would have gone on."""
-    before, last = tally.counts[-2:]
-    return float(last * math.log1p(min(last / before, 1.0) / 3))
+    before, last = tally.counts[-2:].tolist()
+    return last * math.log1p(min(last / before, 1.0) / 3)
 
 
 def _selection(n_chosen: int, n_items: int) -> float:

@@ -19,10 +19,11 @@ class Tally(NamedTuple):
     def of(cls, answers: Floats) -> Tally:
         """Count the answers that were given."""
         ordered = np.sort(answers)
-        ordered = ordered[: np.searchsorted(ordered, np.nan)]
-        is_first = np.ones(len(ordered) + 1, bool)
-        is_first[1:-1] = ordered[1:] != ordered[:-1]
-        starts = np.flatnonzero(is_first)
+        ordered = ordered[: ordered.searchsorted(np.nan)]
+        is_first = np.empty(len(ordered) + 1, bool)
+        is_first[0] = is_first[-1] = True
+        np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:-1])
+        (starts,) = is_first.nonzero()
         return cls(ordered[starts[:-1]], starts[1:] - starts[:-1])
 
     def facing(self, side: int) -> Tally:

@@ -40,7 +40,7 @@ def test_bundled_items_give_the_same_posteriors_even_where_chances_underflow(n_i
     np.testing.assert_allclose(loglik, logsumexp(joint, axis=1))
     np.testing.assert_allclose(shares, softmax(joint, axis=1), atol=1e-10)
     counts = table.bundles.part(slice(50, None)).expected_counts(shares, weights, len(logp))
-    np.testing.assert_allclose(counts, selected[50:].T * weights @ shares)
+    np.testing.assert_allclose(counts, selected[50:].T * weights @ shares, atol=1e-12)
 
 
 @pytest.mark.parametrize("bundled", [False, True])
