@@ -34,8 +34,8 @@ def expected_outer_product(
                 pairs.fill(0.0)
                 _unbundle(selected, members, pairs)
             _add_products(pairs, slopes, first, half)
-    half = half.reshape(n_rows * n_local, -1)
-    return half + half.T
+    square = half.reshape(n_rows * n_local, -1)
+    return square + square.T
 
 
 @kernel

@@ -82,7 +82,7 @@ class SharedLikelihood:
             counts, sites = aligned(*self.table.shape), self.integrator.column_sites
             counts.fill(0.0)
             mixture.add_expected_counts(*design, sites, integral.shares, weights, counts)
-        by_cov = 0.0
+        by_cov: Floats | float = 0.0
         if isinstance(integral, SiteIntegral):
             by_cov = weights @ integral.by_cov.reshape(len(weights), -1)
         return float(weights @ integral.loglik), counts, by_cov
@@ -192,7 +192,7 @@ class SharedLikelihood:
         jacobian = self.jacobian(moves)
         bent = (self._expected_hessians() @ jacobian).reshape(-1, len(moves))
         jacobian = jacobian.reshape(-1, len(moves))
-        bundles = self.bundler and self.bundler.bundles(products.CACHED_ROWS)
+        bundles = self.bundler.bundles(products.CACHED_ROWS) if self.bundler else None
         of_block = partial(self._expected_product, bundles)
         threads = self.locals.size <= _WIDEST_IN_THREADS
         outer = reduce(iadd, self.over_blocks(of_block, long=True, threads=threads))
