@@ -115,7 +115,7 @@ class CovariateSpace:
         for c, (covariate, row) in enumerate(zip(self.covariates, numbers, strict=True)):
             # Rare labels are expected about as often as in growing.
             expected = self.n_rare[c] * max(1, 2 * len(data) / self.n_people)
-            _object_to_new_levels(covariate, data[covariate.name], row, expected)
+            _object_to_new_levels(covariate, data, row, expected)
             nominal = covariate.kind == "nominal"
             if nominal and self.n_rare[c]:
                 row[np.isnan(row)] = len(covariate.labels) - 1
@@ -184,12 +184,15 @@ class CovariateSpace:
 
 
 def _object_to_new_levels(
-    covariate: Covariate, given: pd.Series, numbers: Floats, expected: float
+    covariate: Covariate, data: pd.DataFrame, numbers: Floats, expected: float
 ) -> None:
     """A file that codes a covariate differently would put everyone in the wrong subgroups."""
     if not covariate.labels:
         return
     known = np.isin(numbers, covariate.labels) if covariate.kind == "numeric" else numbers >= 0
+    if known.all():
+        return
+    given = data[covariate.name]
     unknown = given.notna() & ~known
     if unknown.sum() <= expected:
         return
