@@ -18,7 +18,7 @@ from lvmodels.arrays import Floats, Ints, Mask
 from lvmodels.lockstep import Steps, in_lockstep
 from lvmodels.partition import Refitter, Subsample
 
-_ROWS_IN_LOCKSTEP = 20_000  # more would take memory and save little time
+_LEAST_ROWS = 200  # that a node counts as, since much of its time and memory is fixed
 
 
 class Visit(NamedTuple):
@@ -39,7 +39,7 @@ def runs(visits: Iterable[Visit], n_rows: int) -> Iterator[list[Visit]]:
     run, size = [], 0
     for visit in visits:
         run.append(visit)
-        size += len(visit.search_rows)
+        size += max(len(visit.search_rows), _LEAST_ROWS)
         if size >= n_rows:
             yield run
             run, size = [], 0
@@ -77,7 +77,7 @@ class Grower:
         self, visits: Iterable[Visit], fitted: Callable[[], Subsample] | None = None
     ) -> Iterator[Outcome]:
         """`fitted` gives the subsample of all the visits' `rows`, if they were fitted before."""
-        for run in runs(visits, _ROWS_IN_LOCKSTEP):
+        for run in runs(visits, self.refitter.rows_in_lockstep):
             yield from in_lockstep(self._visit(visit, fitted) for visit in run)
 
     def _visit(self, visit: Visit, fitted: Callable[[], Subsample] | None) -> Steps[Outcome]:

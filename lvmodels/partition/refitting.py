@@ -29,6 +29,7 @@ __all__ = ["ChiSquare", "Covariate", "Estimates", "RankedCovariates", "Refitter"
 
 _FINE = 1e-3  # estimates are then within 0.05 standard errors of the maximum
 _MOST_STEPS = 40
+_CELLS_IN_LOCKSTEP = 700_000  # people x parameters; more would take memory and save little time
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ class Refitter:
             why = "; ".join(["the fit to everyone does not converge", *first.defects])
             raise ConvergenceError(f"No tree can start: {why}.", root)
         return refitter, lambda: Subsample(refitter, problem.rows, first, root.solution)
+
+    @property
+    def rows_in_lockstep(self) -> int:
+        """How many rows to fit together. A larger model gains less by it, and holds far more."""
+        layout = self._reported.layout
+        return _CELLS_IN_LOCKSTEP // (layout.n_free * layout.n_groups * len(layout.factors) ** 2)
 
     def on(self, rows: Ints) -> Steps[Subsample]:
         """Fit these rows just well enough to test them. Raises `FitError` if that fails."""
