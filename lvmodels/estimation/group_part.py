@@ -23,6 +23,7 @@ from lvmodels.spec.matrices import Matrices
 
 _PEOPLE_PER_PARAMETER, _COARSE_PEOPLE_PER_PARAMETER = 20, 4
 _MOST_HELD = 2**20  # contributions that are kept, in case they are wanted too
+_CROWDED, _MOST_SHRUNK = 0.2, 0.7  # parameters per person; and a share of their products
 DIFFERENCE = 1e-5  # the most that a form's entry moves in a difference quotient
 
 
@@ -115,7 +116,13 @@ class GroupPart:
         is_few = len(self.patterns.weights) < enough * len(self.columns)
         if is_few and isinstance(self.integrator, Quadrature):
             return self._linear_information
-        return self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
+        spread = self.outer_product - gradient[:, None] * (gradient / self.patterns.weights.sum())
+        crowding = self.estimator.layout.n_free / len(self.estimator.responses)
+        if crowding > _CROWDED and self.integrator.n_sites > 1:
+            # Products across sites are then mostly noise, whose inverse would send steps astray.
+            sites = self._first_sites()
+            spread *= np.where(sites[:, None] == sites, 1.0, 1 - min(crowding, _MOST_SHRUNK))
+        return spread
 
     def renewed_information(self) -> Floats:
         """The contributions' spread is far from the curvature where the model fits badly."""
@@ -153,6 +160,13 @@ class GroupPart:
         bundler = patterns.bundler if isinstance(self.integrator, Quadrature) else None
         people = patterns.design, patterns.weights, bundler
         return SharedLikelihood(self.integrator, form, grid, *people)
+
+    def _first_sites(self) -> Ints:
+        """For each parameter, the first site whose items it moves, or -1."""
+        sites = self.integrator.sites.astype(np.intp)
+        sites = np.append(sites, np.repeat(sites, self.form.cuts.shape[1]))
+        moved = self.moves[:, : len(sites)] != 0
+        return np.where(moved.any(axis=1), sites[moved.argmax(axis=1)], -1)
 
     def _stepped(self, parameter: int) -> tuple[Matrices, float]:
         step = DIFFERENCE / max(np.abs(self.moves[parameter]).max(), 1e-300)
