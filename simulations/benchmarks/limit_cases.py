@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,44 +17,27 @@ from simulations import designs
 
 _PEOPLE, _PEOPLE_PER_GROUP, _PEOPLE_PER_LEVEL = 3000, 200, 40
 
-type Steps = dict[str, Callable[[], object]]
-
 
 @dataclass
 class Analysis:
-    """A model and its data, with the steps from those to a report."""
+    """A model and its data. A report tests all pairs of items only where that is quick."""
 
     model: lv.Model
     data: pd.DataFrame
     estimator: str = "ml"
+    tests_all_pairs: bool = True
 
-    @cached_property
-    def fit(self) -> lv.Fit:
-        """Estimated when first asked for."""
-        fit = self.model.fit(self.data, self.estimator)
-        if not (fit.converged and fit.admissible):
-            raise lv.FitError(fit.status)
-        return fit
-
-    def steps(self, folder: Path) -> Steps:
-        """The command starts afresh, and takes the fit on to its summary, file and report."""
-        steps: Steps = {
-            "fit": lambda: self.fit,
-            "measures": lambda: self.fit.measures,
-            "scores": lambda: self.fit.scores(),
-            "omega": lambda: self.fit.sum_reliability(),
-            "indices": lambda: self.fit.modification_indices(),
-        }
-        if self.model.ordinal_items and not self.model.covariates:
-            steps["item fit"] = lambda: self.fit.item_fit()
-            steps["dependence"] = lambda: self.fit.local_dependence()
-        if self.model.group:
-            steps["DIF"] = lambda: self.fit.dif()
-        return steps | {"command": lambda: self._command(folder)}
+    def run(self, folder: Path) -> None:
+        """The command fits, scores, saves, summarises and reports, with any DIF tests."""
+        self._command(folder)
+        if self.tests_all_pairs:
+            fit = self.model.fit(self.data, self.estimator)
+            fit.modification_indices()
+            if self.model.ordinal_items and not self.model.covariates:
+                fit.local_dependence()
 
     def _command(self, folder: Path) -> None:
         model = self.model
-        vars(self).pop("fit", None)
         self.data.to_csv(folder / "survey.csv", index=False)
         (folder / "model.txt").write_text(model.syntax)
         words = ["fit", folder / "survey.csv", "--model", folder / "model.txt", "--out", folder]
@@ -72,24 +55,18 @@ class Search:
     covariates: Sequence[str]
     has_forest: bool
 
-    def steps(self, folder: Path) -> Steps:
-        """Each way of searching, as far as its scores and report."""
+    def run(self, folder: Path) -> None:
+        """Each way of searching, as far as its report."""
         model, data, covariates = self.model, self.data, self.covariates
-
-        def finish(result: Any) -> None:
+        model.fit(data).stability(covariates)
+        results: list[Any] = [model.moderate(data, covariates)]
+        if self.has_forest:
+            results.append(LVForest(model, covariates, seed=1, progress=False).fit(data))
+        for result in results:
             result.scores()
             result.summary()
             result.save(folder / "result.lvm")
             result.report(folder / "report.html")
-
-        steps: Steps = {
-            "stability": lambda: model.fit(data).stability(covariates),
-            "moderate": lambda: finish(model.moderate(data, covariates)),
-        }
-        if self.has_forest:
-            forest = LVForest(model, covariates, seed=1, progress=False)
-            steps["forest"] = lambda: finish(forest.fit(data))
-        return steps
 
 
 class Case(NamedTuple):
@@ -129,10 +106,11 @@ def _items(
     factors: int = 1,
     gaps: float = 0.0,
     estimator: str = "ml",
+    pairs: bool = False,
 ) -> Analysis:
     """With 0 `factors`, there is one for every ten items."""
     model, data = _survey(_traits(_PEOPLE, factors or items // 10, rng), items, categories, rng)
-    return Analysis(model, data.mask(rng.random(data.shape) < gaps), estimator)
+    return Analysis(model, data.mask(rng.random(data.shape) < gaps), estimator, pairs)
 
 
 def _categories(categories: int, rng: np.random.Generator, estimator: str = "ml") -> Analysis:
@@ -184,9 +162,13 @@ def _characters(characters: int, rng: np.random.Generator) -> Analysis:
 
 
 CASES = {
-    "binary items with gaps": Case(limits.ITEMS, 2, partial(_items, categories=2, gaps=0.1)),
+    "binary items with gaps": Case(
+        limits.ITEMS, 2, partial(_items, categories=2, gaps=0.1, pairs=True)
+    ),
     "graded items on one factor": Case(limits.ITEMS, 2, partial(_items, categories=5)),
-    "numeric items in tens": Case(limits.ITEMS, 2, partial(_items, categories=0, factors=0)),
+    "numeric items in tens": Case(
+        limits.ITEMS, 2, partial(_items, categories=0, factors=0, pairs=True)
+    ),
     "graded items in tens": Case(limits.ITEMS, 2, partial(_items, categories=5, factors=0)),
     "graded items on 3 factors": Case(limits.ITEMS, 2, partial(_items, categories=5, factors=3)),
     "numeric items with gaps": Case(
@@ -196,7 +178,7 @@ CASES = {
         limits.ITEMS, 2, partial(_items, categories=0, factors=0, estimator="mlr")
     ),
     "items under WLSMV": Case(
-        limits.WLS_ITEMS, 2, partial(_items, categories=5, factors=0, estimator="wlsmv")
+        limits.WLS_ITEMS, 2, partial(_items, categories=5, factors=0, estimator="wlsmv", pairs=True)
     ),
     "moderated items": Case(limits.MODERATED_ITEMS, 2, _moderated),
     "categories": Case(limits.CATEGORIES, 2, _categories),

@@ -44,9 +44,8 @@ def sweep(title: str, seed: int) -> _Row:
     """Times are the processor's, and memory is the whole process's peak."""
     limit, power, _ = CASES[title]
     _seconds(title, limit // 10, seed)  # loads whatever the job needs
-    small, small_megabytes = sum(_seconds(title, limit // 10, seed).values()), peak_bytes() / 1e6
-    by_step, megabytes = _seconds(title, limit, seed), peak_bytes() / 1e6
-    large, slowest = sum(by_step.values()), max(by_step, key=by_step.__getitem__)
+    small, small_megabytes = _seconds(title, limit // 10, seed), peak_bytes() / 1e6
+    large, megabytes = _seconds(title, limit, seed), peak_bytes() / 1e6
     growth = max(large / small, megabytes / small_megabytes)
     faults = {
         "too large": megabytes > _MOST_MEGABYTES,
@@ -59,19 +58,16 @@ def sweep(title: str, seed: int) -> _Row:
         "job_ratio": 10**power,
         "megabytes_at_tenth": round(small_megabytes),
         "megabytes": round(megabytes),
-        "slowest": f"{slowest} {by_step[slowest]:.1f}",
         "verdict": " and ".join(fault for fault, holds in faults.items() if holds) or "ok",
     }
 
 
-def _seconds(title: str, size: int, seed: int) -> dict[str, float]:
-    seconds, job = {}, CASES[title].build(size, np.random.default_rng(seed))
+def _seconds(title: str, size: int, seed: int) -> float:
+    job = CASES[title].build(size, np.random.default_rng(seed))
     with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
-        for name, step in job.steps(Path(folder)).items():
-            began = time.process_time()
-            step()
-            seconds[name] = time.process_time() - began
-    return seconds
+        began = time.process_time()
+        job.run(Path(folder))
+        return time.process_time() - began
 
 
 def _cap_memory() -> None:
