@@ -148,12 +148,12 @@ def _spread_with_gaps(
     precision = generalised_inverse(contributions.gram(weighted).dense())[0]
     groups = dict(zip(responses.group_rows, contributions.parts, strict=True))
     slopes: dict[slice, Floats] = {}  # a span x its group's contributions
-    sums = np.zeros(2)
+    sums, everyone = np.zeros(2), np.arange(len(responses))
 
     def regressed(block: Shares) -> Shares:
         people, span, values = block
         rows, _, of_group = groups[responses.group[people][0]]
-        predictors = of_group[people if isinstance(rows, slice) else rows.searchsorted(people)]
+        predictors = of_group[np.searchsorted(everyone[rows], everyone[people])]
         columns, jacobian, bread = fitted.at(span)
         pulls = values @ jacobian
         lengths = np.vecdot(values, values) - np.vecdot(pulls @ bread, pulls)

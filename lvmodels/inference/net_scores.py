@@ -18,7 +18,7 @@ from lvmodels.data.responses import Responses
 from lvmodels.estimation.base import Point
 from lvmodels.estimation.blocks import Block, Blocks
 from lvmodels.linalg import inverse, whitener
-from lvmodels.spec.parameter import Parameter
+from lvmodels.spec.parameter import Parameter, Terms
 
 REAL_WEIGHT = 0.02  # of a real person, beside a simulated one
 _MODEL_ERROR = 0.3  # the prior SD of the ratio of real contributions' variance to the model's
@@ -156,7 +156,7 @@ def _changes(information: Blocks, untied: Sequence[Parameter]) -> tuple[Blocks, 
     """How each group's parameters move with the shared and added ones; and how many are shared."""
     n_free = information.shape[0]
     n_tied = n_free - len(untied)
-    slopes = [((i, 1.0),) for i in range(n_tied)]
+    slopes: list[Terms] = [((i, 1.0),) for i in range(n_tied)]
     slopes += [(*row.slopes, (i, 1.0)) for i, row in enumerate(untied, n_tied)]
     sources = [
         np.unique([p for i in part.columns for p, _ in slopes[i]]) for part in information.parts

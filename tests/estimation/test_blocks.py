@@ -7,6 +7,7 @@ from scipy.linalg import block_diag, null_space
 
 import lvmodels as lv
 from lvmodels import linalg
+from lvmodels.estimation import group_part
 from lvmodels.estimation.blocks import Block, Blocks
 from lvmodels.estimation.solve import revisit
 from lvmodels.estimation.spread import Fitted, Shares, traces
@@ -114,3 +115,13 @@ def test_long_scales_on_three_factors_score_as_on_the_grid(monkeypatch):
     monkeypatch.setattr(posterior, "_CELLS_AT_ONCE", 2**16)
     assert 0 < np.abs(fit.loglik() - loglik).max() < 1e-3
     assert_allclose(fit.scores(), on_grid, atol=2e-3)
+
+
+def test_a_search_with_few_people_for_its_factors_finds_the_same_maximum(monkeypatch):
+    syntax = "\n".join(f"{f} =~ {f}2 + {f}3 + {f}4 + {f}5" for f in "ACEN")
+    problem = lv.Model(syntax, ordered=True).prepare(lv.datasets.bfi().head(300))
+    shrunk = problem.solve()
+    monkeypatch.setattr(group_part, "_CROWDED", np.inf)
+    plain = problem.solve()
+    assert shrunk.converged and plain.converged
+    assert_allclose(shrunk.point.theta, plain.point.theta, atol=5e-3)
