@@ -16,7 +16,7 @@ from lvmodels.likelihood.lanes import WIDTH, aligned, filled, load, store, total
 from lvmodels.likelihood.mixture import Design
 from lvmodels.threads import in_threads
 
-_FEWEST_PEOPLE, _FEWEST_ANSWERS, _PEOPLE_PER_PATTERN = 128, 4000, 8  # to repay making the rows
+_FEWEST_PEOPLE, _PEOPLE_PER_PATTERN = 800, 8  # who repay the making of the rows
 _BINARY_PAIR = 4  # patterns, which are no more rows than the two items have apart
 _CACHED_CELLS = 2**16
 _UNDERFLOWING = 1e-250  # a likelihood below this may have lost some of its nodes
@@ -53,8 +53,7 @@ class Bundler:
     @classmethod
     def if_quicker(cls, items: Items, values: Floats) -> Bundler | None:
         """None unless the items and the number of people suit."""
-        is_enough = len(values) >= _FEWEST_PEOPLE and values.size >= _FEWEST_ANSWERS
-        return cls(items, values) if items.all_ordinal and is_enough else None
+        return cls(items, values) if items.all_ordinal and len(values) >= _FEWEST_PEOPLE else None
 
     def bundles(self, n_rows: int) -> Bundles:
         """Bundles with at most this many rows in all, unless single items have more."""
