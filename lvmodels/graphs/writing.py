@@ -32,6 +32,21 @@ _FORMULAS = {
 _FORMULAS |= {name: f"math.{name.lower()}({{0}})" for name in ("Sqrt", "Expm1", "Log1p", "Erf")}
 _FORMULAS |= {name: f"elementary.{name.lower()}({{0}})" for name in ("Exp", "Log", "Erfc")}
 
+# With more outputs the compiler gives up proving that they do not overlap, and so does not
+# vectorise. They then pass through one array, at distances that it knows.
+_MOST_DIRECT_OUTPUTS, _RUN = 8, 128
+_IN_RUNS = """\
+    run = np.empty(len(outputs) * {run})
+    for first in range(0, varying.shape[1], {run}):
+        start, size = np.uint64(first), np.uint64(min({run}, varying.shape[1] - first))
+        for at in range(size):
+            i = start + at
+{body}\
+        for k in range(len(outputs)):
+            for at in range(size):
+                outputs[k, start + at] = run[np.uint64(k * {run}) + at]
+"""
+
 
 def loop_source(varying: Sequence[Any], fixed: Sequence[Any], outputs: Sequence[Any]) -> str:
     """A graph of scalars as a loop for numba, over the columns of `varying` and `outputs`."""
@@ -42,9 +57,12 @@ def loop_source(varying: Sequence[Any], fixed: Sequence[Any], outputs: Sequence[
     body = [f"x{k} = {place}" for k, place in enumerate(places)]
     steps, results = _steps(graph.inputs, graph.outputs, _scalar_formula)
     body += [f"{name} = {formula}" for name, formula, _ in steps]
-    body += [f"outputs[{k}, i] = {name}" for k, name in enumerate(results)]
     head = f"N_OUTPUTS = {len(results)}\n\ndef loop(varying, fixed, outputs):\n"
-    return head + "    for i in range(varying.shape[1]):\n" + _indented(body, 8)
+    if len(results) <= _MOST_DIRECT_OUTPUTS:
+        body += [f"outputs[{k}, i] = {name}" for k, name in enumerate(results)]
+        return head + "    for i in range(varying.shape[1]):\n" + _indented(body, 8)
+    body += [f"run[np.uint64({k * _RUN}) + at] = {name}" for k, name in enumerate(results)]
+    return head + _IN_RUNS.format(run=_RUN, body=_indented(body, 12))
 
 
 def array_source(inputs: Sequence[Any], outputs: Sequence[Any]) -> str:
