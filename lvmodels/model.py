@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lvmodels.errors import ConvergenceError, ConvergenceWarning, FitError, FitWarning, ModelError
+from lvmodels.errors import ConvergenceError, FitError, FitWarning, ModelError
 from lvmodels.estimation.penalty import ModePriors
 from lvmodels.estimation.solve import unidentified
 from lvmodels.fit import Fit
@@ -127,7 +127,7 @@ class Model(Specification):
             reason = f"The model cannot be moderated until it fits everyone. {single.status}"
             raise FitError(reason) if single.converged else ConvergenceError(reason, single)
         moderation = moderate(problem, single.solution, single.calibration, basis, anchors, force)
-        moderated = Moderated(single, moderation)
+        moderated = Moderated(single, moderation, {"force": force, "priors": priors})
         if not moderated.converged:
             warnings.warn(moderated.status, FitWarning, stacklevel=2)
         return moderated
@@ -152,19 +152,22 @@ class Model(Specification):
         problem = self._prepare_without_design(data, options)
         return build(problem, self.structure, Options(**options)).space.model
 
-    def sample(self, data: pd.DataFrame, **options: Any) -> Posterior:
+    def sample(
+        self, data: pd.DataFrame, moderate: Sequence[str] | None = None, **options: Any
+    ) -> Posterior:
         """Draw from the posterior, warning if the chains have not converged.
 
-        The options are those of `to_pymc` and of `lvmodels.bayes.sampling.sample`.
+        The options are those of `to_pymc` and of `lvmodels.bayes.sampling.sample`. With the
+        covariates to `moderate` by, this is short for ``model.moderate(data, ...).sample()``.
         """
         from lvmodels.bayes.posterior import Posterior
         from lvmodels.bayes.sampling import sample
 
         problem = self._prepare_without_design(data, options)
-        posterior = Posterior.of(self, problem, *sample(problem, self.structure, **options))
-        if not posterior.converged:
-            warnings.warn(posterior.status, ConvergenceWarning, stacklevel=2)
-        return posterior
+        if moderate is not None:
+            return self.moderate(data, moderate).sample(**options)
+        draws = sample(problem, self.structure, **options)
+        return Posterior.of(self, problem, *draws).warn_unless_converged()
 
     def fit_problem(self, problem: Problem) -> Fit:
         """Estimate a prepared problem."""
@@ -187,10 +190,7 @@ class Model(Specification):
         return fit
 
     def _prepare_without_design(self, data: pd.DataFrame, options: dict[str, Any]) -> Problem:
-        for option in ("weights", "cluster"):
-            if (value := options.pop(option, None)) is not None:
-                raise ModelError(
-                    f"A posterior cannot honour {option}={value!r}: its intervals would be those "
-                    f"of a simple random sample. Use model.fit(data, {option}={value!r})."
-                )
+        from lvmodels.bayes.sampling import refuse_design
+
+        refuse_design(options.pop("weights", None), options.pop("cluster", None))
         return self.prepare(data)

@@ -1,9 +1,9 @@
 """A fitted moderated model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    from lvmodels.bayes.moderated_posterior import ModeratedPosterior
+
 
 @dataclass(repr=False, eq=False)
 class Moderated:
@@ -36,6 +38,7 @@ class Moderated:
 
     single: Fit
     moderation: Moderation
+    _asked: Mapping[str, Any] = field(default_factory=dict)  # what `sample` is to honour too
 
     @property
     def covariates(self) -> list[str]:
@@ -112,6 +115,17 @@ class Moderated:
         calibration, rng = self.moderation.calibration, np.random.default_rng(seed)
         offsets = calibration.drawn_offsets(self._rows(data), n, rng)
         return plausible_values(calibration, self._rows(data), offsets, names_of(condition_on), rng)
+
+    def sample(self, **options: Any) -> ModeratedPosterior:
+        """Draw the model by NUTS, under a sparsity prior. The options are those of `Model.sample`.
+
+        Only the trait's mean and SD and the items' locations and slopes move. The `priors` and
+        `force` of `Model.moderate` hold, but must be passed again to a model that was loaded.
+        """
+        from lvmodels.bayes.moderated_posterior import sample_moderated
+
+        model, problem = self.single.model, self.single.problem
+        return sample_moderated(model, problem, self.moderation, **{**self._asked, **options})
 
     def __repr__(self) -> str:
         return f"<Moderated model of {self._report.headline}>"

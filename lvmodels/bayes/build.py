@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 
 from lvmodels.bayes.answers import Method, Recipe, data_of, observe
+from lvmodels.bayes.covariate_model import CovariateModel
 from lvmodels.bayes.free import CONDITIONAL, LATENT, MARGINAL, TRAIT, person_labels
 from lvmodels.bayes.likelihood import Likelihood, latent_names, stacked_matrices
 from lvmodels.bayes.methods import choose_method, node_counts, rough_estimates
@@ -68,8 +69,9 @@ class Built(NamedTuple):
 
 @in_float64()
 def build(
-    problem: Problem, structure: Structure, options: Options, is_reusable: bool = False
-) -> Built:
+    problem: Problem, structure: Structure, options: Options, is_reusable: bool = False,
+    covariate_model: CovariateModel | None = None,
+) -> Built:  # fmt: skip
     """Add the model to the current `pm.Model`, or else to a new one."""
     layout = problem.layout
     if has_paths := isinstance(layout, PathLayout):
@@ -87,7 +89,8 @@ def build(
         effects = tensors.effects(
             options.trait_mean, options.trait_sd, options.item_shift, options.item_slope
         )
-        method, tilt = choose_method(problem, start, options.integrate, options.nodes, effects)
+        is_personal = effects.is_personal or covariate_model is not None
+        method, tilt = choose_method(problem, start, options.integrate, options.nodes, is_personal)
         counts = node_counts(layout, options.nodes, method)
         # The covariates' own moments are rows of the table, but no part of the likelihood.
         terms = getattr(layout, "terms", ())
@@ -102,6 +105,9 @@ def build(
                 "covariates", people.covariates, person, space.dimension("term", terms)
             )
             effects = covariate_effects(layout, stacked_matrices(layout, theta), covariates, group)
+        if covariate_model:
+            loadings = stacked_matrices(layout, theta).loadings
+            effects = covariate_model.add_to(space, person, loadings, group)
         recipe = Recipe(layout, method, counts, tuple(effects.given))
         correction = (space.numbers(tilt) * (theta - space.numbers(start))).sum()
         inputs = [theta, group, correction, *effects.given.values()]

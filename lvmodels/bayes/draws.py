@@ -8,6 +8,7 @@ import xarray as xr
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes import free
+from lvmodels.bayes.covariate_model import COEFFICIENTS, CovariateModel
 from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.regressions import covariate_effects
 from lvmodels.bayes.traits import PersonalIntegral, prior_moments
@@ -22,19 +23,30 @@ from lvmodels.spec.paths import PathLayout
 
 @dataclass(frozen=True)
 class AtDraw(Calibration):
-    """With any `effects` on the rows of the fitted data, which `fitted` lists by group."""
+    """With any `effects` on the rows of the fitted data, which `fitted` lists by group.
+
+    If they are on other rows, `everyone` is the fitted people's `population`.
+    """
 
     effects: Effects = field(default_factory=Effects)
     fitted: dict[int, Ints] = field(default_factory=dict)
+    everyone: Normal | None = None
 
     @cached_property
     def population(self) -> Normal:
         """The factors' distribution in all the fitted people together."""
-        if not self.effects.is_personal:
-            return super().population
-        priors = [self._priors(g, rows) for g, rows in self.fitted.items()]
-        means, covs = map(np.concatenate, zip(*priors, strict=True))
+        if self.everyone or not self.effects.is_personal:
+            return self.everyone or super().population
+        means, covs = self.priors
         return Normal(means.mean(axis=0), covs.mean(axis=0) + np.cov(means.T, ddof=0))
+
+    @property
+    def priors(self) -> tuple[Floats, Floats]:
+        """The factors' means and covariances for each of the fitted people, in the data's order."""
+        by_group = [self._priors(g, rows) for g, rows in self.fitted.items()]
+        order = np.argsort(np.concatenate(list(self.fitted.values())))
+        means, covs = (np.concatenate(parts)[order] for parts in zip(*by_group, strict=True))
+        return means, covs
 
     def differs_by_person(self, own_priors: bool) -> bool:
         """Whether two people of one group can get different scores for the same answers."""
@@ -77,6 +89,7 @@ class Draws:
     theta: Floats
     idata: xr.DataTree
     scope: str = ""
+    covariate_model: CovariateModel | None = None
 
     @property
     def flat(self) -> Floats:
@@ -85,12 +98,25 @@ class Draws:
 
     @cached_property
     def effects(self) -> Effects:
-        """The draws of the user's tensors, on a first axis like that of `flat`."""
+        """The draws of the user's tensors, on a first axis like that of `flat`.
+
+        A moderated model keeps none; it has the effects of its mean coefficients, as one draw.
+        """
+        if self.covariate_model:
+            at_mean = self.moderated_at(slice(None), self._columns, self.problem.responses.group)
+            return Effects(**{name: part[None] for name, part in at_mean.given.items()})
         posterior, effects = self.idata["posterior"], {}
         for name in Effects._fields:
             if (draws := posterior.get(free.scoped(self.scope, name))) is not None:
                 effects[name] = draws.to_numpy().reshape(-1, *draws.shape[2:])
         return Effects(**effects)
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """A moderated model's draws x columns x directions."""
+        assert self.covariate_model
+        draws = self.idata["posterior"][free.scoped(self.scope, COEFFICIENTS)].to_numpy()
+        return self.covariate_model.matrices(draws.reshape(len(self.flat), -1))
 
     @property
     def by_person(self) -> list[str]:
@@ -118,6 +144,8 @@ class Draws:
     def effects_at(self, draw: int) -> Effects:
         """One draw's, on every row of the data; or those of a regression's covariates."""
         layout = self.problem.layout
+        if self.covariate_model:
+            return self.moderated_at(draw, self._columns, self.problem.responses.group)
         if isinstance(layout, PathLayout) and layout.terms:
             stacked = Matrices(
                 *map(np.array, zip(*layout.all_matrices(self.flat[draw]), strict=True))
@@ -125,6 +153,15 @@ class Draws:
             people = self.problem.responses
             return covariate_effects(layout, stacked, people.covariates, people.group)
         return self._on_all_rows({name: part[draw] for name, part in self.effects.given.items()})
+
+    def moderated_at(self, draws: int | slice, columns: Floats, group: Ints) -> Effects:
+        """A moderated model's effects on any people, at a draw or at the mean of some."""
+        assert self.covariate_model
+        theta, matrix = self.flat[draws], self.coefficients[draws]
+        if isinstance(draws, slice):
+            theta, matrix = theta.mean(axis=0), matrix.mean(axis=0)
+        loadings = np.array([m.loadings for m in self.problem.layout.all_matrices(theta)])
+        return self.covariate_model.effects(matrix, loadings, columns, group)
 
     def at(self, draw: int, group_sizes: Floats) -> AtDraw:
         """What scoring needs of one draw."""
@@ -139,6 +176,11 @@ class Draws:
     def fitted(self) -> dict[int, Ints]:
         """Each group's rows of the data that have an answer."""
         return {g: self.problem.rows[rows] for g, rows in self.problem.sample.group_rows.items()}
+
+    @cached_property
+    def _columns(self) -> Floats:
+        assert self.covariate_model
+        return self.covariate_model.columns(self.problem.data)
 
     def _calibration(self, theta: Floats, effects: Effects, group_sizes: Floats) -> AtDraw:
         problem = self.problem

@@ -172,6 +172,42 @@ def by_sites(
 
 
 @kernel
+def one_site(
+    table: Floats, means: Floats, covs: Floats, classes: Ints, rows: Ints, amounts: Floats,
+    sites: Ints, nodes: Floats,
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:  # fmt: skip
+    """`by_sites` where nothing need propagate: a prior is two more table rows, z and z^2."""
+    (n, width), (n_rows, n_nodes) = rows.shape, table.shape
+    longer = np.empty((n_rows + 2, n_nodes))
+    for q in range(n_nodes):
+        longer[n_rows, q], longer[n_rows + 1, q] = nodes[q], nodes[q] ** 2
+    for row in range(n_rows):
+        for q in range(n_nodes):
+            longer[row, q] = table[row, q]
+    all_rows, all_amounts = np.empty((n, width + 2), np.uint32), np.empty((n, width + 2))
+    for i in range(n):
+        for column in range(width):
+            all_rows[i, column], all_amounts[i, column] = rows[i, column], amounts[i, column]
+        precision = 1 / covs[classes[i], 0, 0]
+        all_rows[i, width], all_amounts[i, width] = n_rows, means[i, 0] * precision
+        all_rows[i, width + 1], all_amounts[i, width + 1] = n_rows + 1, -0.5 * precision
+    by_mean, by_cov, site_cov = np.zeros((n, 1)), np.zeros((n, 1, 1)), np.zeros((n, 1, 1))
+    if not math.isfinite(all_amounts.sum()):
+        longer.fill(np.nan)
+    loglik, shares = on_grid(longer, all_rows, all_amounts, np.zeros(n_nodes))
+    log_widths = np.log((nodes[1] - nodes[0]) ** 2 / (2 * math.pi) / covs.ravel()) / 2
+    for i in range(n):
+        mean, precision, shift, square = means[i, 0], 1 / covs[classes[i], 0, 0], 0.0, 0.0
+        for q in range(n_nodes):
+            shift += shares[0, i, q] * (nodes[q] - mean)
+            square += shares[0, i, q] * (nodes[q] - mean) ** 2
+        loglik[i] += log_widths[classes[i]] - 0.5 * precision * mean**2
+        by_mean[i, 0], site_cov[i, 0, 0] = shift * precision, square - shift**2
+        by_cov[i, 0, 0] = 0.5 * precision * (square * precision - 1)
+    return loglik, shares, by_mean, by_cov, site_cov
+
+
+@kernel
 def expected_counts(
     weights: Floats, table: Floats, rows: Ints, amounts: Floats, sites: Ints, shares: Floats
 ) -> Floats:

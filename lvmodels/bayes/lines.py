@@ -14,7 +14,7 @@ from lvmodels.arrays import Floats, Ints, Mask, finite_kernel, kernel
 _SPACING_IN_SDS = 0.15  # of the narrowest likelihood that one answer can give
 _MOST_KNOTS = 1024
 _SPARE_KNOTS = 6  # a cubic reads a knot beyond each end of its interval
-_NEGLIGIBLE = 1e-7  # share of a posterior, which adds nothing to a gradient
+_NEGLIGIBLE = 1e-5  # share of a posterior, which adds nothing to a gradient
 #: Powers x knots: the cubic through four knots, in the distance from the second.
 _CUBIC = np.linalg.inv(np.vander(np.arange(-1.0, 3), increasing=True))
 
@@ -56,15 +56,10 @@ def along_lines(
     """
     n, n_sites = len(rows), int(sites.max()) + 1
     table, cubics = np.zeros((n * n_sites, len(nodes))), _cubics(curves)
-    if not math.isfinite(cubics.sum()):
-        table.fill(np.nan)
+    if math.isfinite(cubics.sum()):
+        _add_lines(cubics, slopes, offsets, knots, nodes, rows, amounts, items, sites, table)
     else:
-        for i in range(n):
-            for c, j in enumerate(items):
-                if amounts[i, c]:
-                    slope, start = _in_knots(slopes[i, j], offsets[i, j], knots[j])
-                    sums = table[i * n_sites + sites[c]]
-                    _add_line(cubics[rows[i, c]], slope, start, nodes, amounts[i, c], sums)
+        table.fill(np.nan)
     places = np.arange(n * n_sites).astype(np.uint32)
     return table, places.reshape(n, n_sites), np.ones((n, n_sites)), places[:n_sites].copy()
 
@@ -78,24 +73,27 @@ def line_gradients(
     n_sites, cubics = int(sites.max()) + 1, _cubics(curves)
     by_cubic, by_curve = np.zeros(cubics.shape), np.zeros(curves.shape)
     by_slope, by_offset = np.zeros(slopes.shape), np.zeros(slopes.shape)
-    first = last = 0
+    first = last = np.uint32(0)
     for i in range(len(rows) if math.isfinite(cubics.sum()) else 0):
-        for c, j in enumerate(items):
-            shares, row, amount = by_table[i * n_sites + sites[c]], rows[i, c], amounts[i, c]
+        for c in range(len(items)):
+            j, row, amount = np.uint32(items[c]), rows[i, c], amounts[i, c]
+            place = np.uint64(i * n_sites + sites[c])
             if c == 0 or sites[c] != sites[c - 1]:
-                first, last = _support(shares)
-            slope, start = _in_knots(slopes[i, j], offsets[i, j], knots[j])
+                first, last = _support(by_table[place])
+            density = 1 / (knots[j, 1] - knots[j, 0])
+            slope, start = slopes[i, j] * density, (offsets[i, j] - knots[j, 1]) * density
             level = tilt = 0.0
             for q in range(first, last if amount else first):
-                k, t = _interval(slope * nodes[q] + start, cubics.shape[1])
-                weight = amount * shares[q]
+                k, t = _interval(slope * nodes[q] + start)
+                k = min(k, np.uint64(cubics.shape[1] - 1))
+                weight = amount * by_table[place, q]
                 rise = cubics[row, k, 1] + t * (2 * cubics[row, k, 2] + 3 * t * cubics[row, k, 3])
                 level, tilt = level + weight * rise, tilt + weight * rise * nodes[q]
                 for power in range(4):
                     by_cubic[row, k, power] += weight
                     weight *= t
-            by_slope[i, j] += tilt / (knots[j, 1] - knots[j, 0])
-            by_offset[i, j] += level / (knots[j, 1] - knots[j, 0])
+            by_slope[i, j] += tilt * density
+            by_offset[i, j] += level * density
     for row, k, power in np.ndindex(cubics.shape):
         for at in range(4):
             by_curve[row, k + at] += _CUBIC[power, at] * by_cubic[row, k, power]
@@ -113,34 +111,36 @@ def _cubics(curves: Floats) -> Floats:
 
 
 @finite_kernel
-def _add_line(
-    cubics: Floats, slope: float, start: float, nodes: Floats, amount: float, sums: Floats
-) -> None:
-    for q in range(len(nodes)):
-        k, t = _interval(slope * nodes[q] + start, len(cubics))
-        value = cubics[k, 0] + t * (cubics[k, 1] + t * (cubics[k, 2] + t * cubics[k, 3]))
-        sums[q] += amount * value
-
-
-@kernel
-def _in_knots(slope: float, offset: float, knots: Floats) -> tuple[float, float]:
-    """A line, counted in intervals from the first."""
-    spacing = knots[1] - knots[0]
-    return slope / spacing, (offset - knots[1]) / spacing
+def _add_lines(
+    cubics: Floats, slopes: Floats, offsets: Floats, knots: Floats, nodes: Floats, rows: Ints,
+    amounts: Floats, items: Ints, sites: Ints, table: Floats,
+) -> None:  # fmt: skip
+    """Without views of the arrays, whose reference counts would cost more than the sums."""
+    n_sites, n_intervals = len(table) // max(len(rows), 1), np.uint64(cubics.shape[1])
+    for i in range(len(rows)):
+        for c in range(len(items)):
+            j, row, amount = np.uint32(items[c]), rows[i, c], amounts[i, c]
+            place, density = np.uint64(i * n_sites + sites[c]), 1 / (knots[j, 1] - knots[j, 0])
+            slope, start = slopes[i, j] * density, (offsets[i, j] - knots[j, 1]) * density
+            for q in range(len(nodes) if amount else 0):
+                k, t = _interval(slope * nodes[q] + start)
+                if k >= n_intervals:  # this guard also keeps LLVM from using slow gathers
+                    break
+                value = cubics[row, k, 1] + t * (cubics[row, k, 2] + t * cubics[row, k, 3])
+                table[place, q] += amount * (cubics[row, k, 0] + t * value)
 
 
 @finite_kernel
-def _interval(place: float, count: int) -> tuple[np.uint32, float]:
-    k = min(np.uint32(np.int32(place)), np.uint32(count - 1))  # rounding must not leave the array
-    return k, place - np.int32(k)
+def _interval(place: float) -> tuple[np.uint64, float]:
+    return np.uint64(np.int64(place)), place - np.floor(place)
 
 
 @kernel
-def _support(shares: Floats) -> tuple[int, int]:
+def _support(shares: Floats) -> tuple[np.uint32, np.uint32]:
     """The run of nodes outside which the shares are negligible."""
     first, last, least = 0, len(shares), _NEGLIGIBLE * abs(shares.sum())
     while first < last and abs(shares[first]) <= least:
         first += 1
     while first < last and abs(shares[last - 1]) <= least:
         last -= 1
-    return first, last
+    return np.uint32(first), np.uint32(last)

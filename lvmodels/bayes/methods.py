@@ -7,7 +7,6 @@ import numpy as np
 
 from lvmodels.arrays import Floats
 from lvmodels.bayes.answers import Method
-from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.likelihood import propagation
 from lvmodels.errors import FitError, FitNote, ModelError
 from lvmodels.estimation import propagation_error
@@ -37,7 +36,7 @@ def rough_estimates(problem: Problem) -> Floats:
 
 
 def choose_method(
-    problem: Problem, start: Floats, integrate: bool | None, nodes: Nodes, effects: Effects
+    problem: Problem, start: Floats, integrate: bool | None, nodes: Nodes, is_personal: bool
 ) -> tuple[Method, Floats]:
     """The exact integral where it is quick; else propagation, where that can be trusted.
 
@@ -59,7 +58,7 @@ def choose_method(
             solve(layout, problem.sample, "ml")  # refuses an integral that it cannot trust
         return "sites", no_error
     r, covary = layout.n_first_order, len(choice.covarying_items(layout.pattern))
-    has_grid = r <= choice.MOST_ON_GRID and not (effects.is_personal or covary)
+    has_grid = r <= choice.MOST_ON_GRID and not (is_personal or covary)
     if has_grid and (r <= choice.MOST_ON_SEARCHED_GRID or nodes is not None):
         return "grid", no_error
     try:

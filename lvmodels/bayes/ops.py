@@ -143,6 +143,12 @@ class BySites(KernelOp):
         ]
 
 
+class OneSite(BySites):
+    """See `kernels.one_site`."""
+
+    kernel = kernels.one_site
+
+
 class LineGradients(KernelOp):
     """See `lines.line_gradients`."""
 

@@ -1,11 +1,12 @@
 """A sampled model."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ import xarray as xr
 from lvmodels.arrays import Floats
 from lvmodels.bayes import convergence, diagnostics, free, pointwise, predictive, scores
 from lvmodels.bayes.draws import AtDraw, Draws, find_scope
-from lvmodels.errors import ModelError
+from lvmodels.errors import ConvergenceWarning, ModelError
 from lvmodels.generating.answers import Seed
 from lvmodels.inference.consistency import PRIORS
 from lvmodels.inference.estimates import Estimates
@@ -55,11 +56,18 @@ class Posterior:
 
     @classmethod
     def of(
-        cls, model: Specification, problem: Problem, idata: xr.DataTree, name: str = ""
-    ) -> Posterior:
+        cls, model: Specification, problem: Problem, idata: xr.DataTree, name: str = "", **more: Any
+    ) -> Self:
         """Wrap the draws of a prepared problem."""
         sizes = np.bincount(problem.sample.group, minlength=problem.layout.n_groups).astype(float)
-        return cls(model, problem, free.free_draws(problem.layout, idata, name), sizes, idata, name)
+        theta = free.free_draws(problem.layout, idata, name)
+        return cls(model, problem, theta, sizes, idata, name, **more)
+
+    def warn_unless_converged(self) -> Self:
+        """As `Model.sample` does."""
+        if not self.converged:
+            warnings.warn(self.status, ConvergenceWarning, stacklevel=3)
+        return self
 
     @classmethod
     def from_idata(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Hashable, Sequence
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -15,6 +15,9 @@ from joblib import cpu_count, delayed
 from pymc.backends.arviz import patch_nutpie_idata
 from tqdm.auto import tqdm
 
+from lvmodels.arrays import Floats
+from lvmodels.bayes import whitening
+from lvmodels.bayes.whitening import WHITE, Whitened
 from lvmodels.bayes.workspace import Workspace
 from lvmodels.compiling import in_float64
 from lvmodels.errors import LVError
@@ -23,8 +26,18 @@ from lvmodels.parallel import workers
 _TUNING_STEPS = {"nutpie": 400, "pymc": 1000}
 LOW_RANK: dict[str, Any] = {"adaptation": "low_rank"}
 _MOST_KEPT = 8
-#: By structure, the inputs and the code of the models that were sampled last.
-_recent: dict[Hashable, tuple[list[Any], Any]] = {}
+
+
+class _Compiled(NamedTuple):
+    """A model as nutpie takes it, and the variables through which other numbers reach it."""
+
+    code: Any
+    inputs: list[Any]
+    whitened: Whitened | None
+
+
+#: By structure, the models that were sampled last.
+_recent: dict[Hashable, _Compiled] = {}
 
 
 def has_nutpie() -> bool:
@@ -46,7 +59,7 @@ def run_nuts(
     space: Workspace,
     var_names: Sequence[str],
     *,
-    low_rank: bool,
+    whiten: bool,
     tune: int | None,
     chains: int,
     cores: int | None,
@@ -54,37 +67,69 @@ def run_nuts(
     progress: bool,
     **options: Any,
 ) -> xr.DataTree:
-    """What `pm.sample` would return. `low_rank` suits few, strongly correlated parameters."""
+    """What `pm.sample` would return. `whiten` suits few, strongly correlated parameters."""
     model = space.model.root
+    start = whitening.flat(whitening.initial_point(model)) if whiten else np.empty(0)
+    can_whiten = 0 < len(start) <= whitening.MOST_DIMENSIONS and not model.discrete_value_vars
     if not has_nutpie():
         options |= {"model": model, "var_names": var_names, "tune": tune or _TUNING_STEPS["pymc"]}
-        return _chain_by_chain(chains, cores or cpu_count(), seed, progress, options)
-    compiled, began = _compiled(space, var_names), time.perf_counter()
+        if can_whiten:
+            whitened = Whitened(model, var_names)
+            density = whitened.model.logp_dlogp_function(ravel_inputs=True)
+            density.set_extra_values({})
+            whitened.adapt(lambda: density, start)
+            options["model"] = whitened.model
+        idata = _chain_by_chain(chains, cores or cpu_count(), seed, progress, options)
+        idata.update(pm.to_inference_data(prior={}, model=model))  # the data, which a twin lacks
+        return idata
+    (code, _, twin), began = _compiled(space, var_names, can_whiten), time.perf_counter()
+    is_white = twin is not None and twin.adapt(lambda: _density(code), start)
     idata = require_nutpie("Sampling").sample(
-        compiled, tune=tune or _TUNING_STEPS["nutpie"], chains=chains,
-        cores=cores, seed=int(np.random.default_rng(seed).integers(2**30)), progress_bar=progress,
-        save_warmup=False, **(LOW_RANK if low_rank else {}), **options,
+        _current(code), tune=tune or _TUNING_STEPS["nutpie"], chains=chains, cores=cores,
+        seed=int(np.random.default_rng(seed).integers(2**30)), progress_bar=progress,
+        save_warmup=False, **(LOW_RANK if whiten and not is_white else {}), **options,
     )  # fmt: skip
+    if twin is not None:
+        idata["posterior"] = idata["posterior"].to_dataset().drop_dims(f"{WHITE}_dim_0")
     patch_nutpie_idata(idata, model, sampling_time=time.perf_counter() - began)
     return idata
 
 
-def _compiled(space: Workspace, var_names: Sequence[str]) -> Any:
-    """The model as nutpie takes it. One with the structure of an earlier model gets its code."""
+def _compiled(space: Workspace, var_names: Sequence[str], whiten: bool) -> _Compiled:
+    """A model with the structure of an earlier one gets its code."""
     key = None if space.structure is None else tuple(space.structure)
     if key not in _recent:
-        compiled = require_nutpie("Sampling").compile_pymc_model(
-            space.model.root, var_names=var_names
+        whitened = Whitened(space.model.root, var_names) if whiten else None
+        code = require_nutpie("Sampling").compile_pymc_model(
+            whitened.model if whitened else space.model.root, var_names=var_names
         )
         if key is None:
-            return compiled
-        _recent[key] = space.inputs, compiled
-    inputs, compiled = _recent[key] = _recent.pop(key)
+            return _Compiled(code, space.inputs, whitened)
+        _recent[key] = _Compiled(code, space.inputs, whitened)
+    compiled = _recent[key] = _recent.pop(key)
     if len(_recent) > _MOST_KEPT:
         del _recent[next(iter(_recent))]
-    for old, new in zip(inputs, space.inputs, strict=True):
-        old.set_value(new.get_value())  # from which the chains' starts are computed
-    return compiled.with_data(**{v.name: v.get_value() for v in compiled.shared_var_keys})
+    for old, new in zip(compiled.inputs, space.inputs, strict=True):
+        old.set_value(new.get_value())
+    return compiled
+
+
+def _current(code: Any) -> Any:
+    """nutpie's model, with the numbers that its shared variables now hold."""
+    return code.with_data(**{v.name: v.get_value() for v in code.shared_var_keys})
+
+
+def _density(code: Any) -> whitening.Density:
+    """Through the C function that nutpie calls: any other way in takes a compilation of its own."""
+    current = _current(code)
+
+    def density(point: Floats) -> tuple[float, Floats]:
+        gradient, logp = np.empty(len(point)), np.empty(1)
+        pointers = map(np.ctypeslib.as_ctypes, (point.copy(), gradient, logp))
+        error = code.compiled_logp_func.ctypes(len(point), *pointers, current.user_data.ctypes.data)
+        return -np.inf if error else logp[0], gradient
+
+    return density
 
 
 def _chain_by_chain(

@@ -10,6 +10,7 @@ from pytensor.graph.traversal import ancestors
 
 from lvmodels.bayes import free
 from lvmodels.bayes.build import Options, build
+from lvmodels.bayes.covariate_model import CovariateModel
 from lvmodels.bayes.draws import Draws
 from lvmodels.bayes.pointwise import log_likelihoods
 from lvmodels.bayes.samplers import run_nuts
@@ -24,6 +25,8 @@ _MOST_LOG_LIKELIHOODS = 50_000_000  # 400 MB
 def sample(
     problem: Problem,
     structure: Structure,
+    covariate_model: CovariateModel | None = None,
+    /,
     *,
     draws: int = 1000,
     tune: int | None = None,
@@ -55,8 +58,13 @@ def sample(
     if min(draws, 1 if tune is None else tune, chains) < 1:
         raise ModelError("draws, tune and chains must each be at least 1.")
     joins = _needs_open_model(options)
+    if covariate_model and (joins or options.keys() - {"priors", "nodes"}):
+        raise ModelError(
+            "Of to_pymc's options, a moderated model takes nodes, and priors without variables of "
+            "your own. For more, write the covariates' effects as tensors, without moderate."
+        )
     with nullcontext() if joins else pm.Model(model=None):
-        space, method = build(problem, structure, Options(**options), is_reusable=not joins)
+        space, method = build(problem, structure, Options(**options), not joins, covariate_model)
     marginal, model, scope = method != "sampled", space.model.root, space.model.prefix
     if log_likelihood and not marginal:
         raise ModelError("With the factors sampled there is no marginal log-likelihood.")
@@ -64,15 +72,27 @@ def sample(
     unkept = space.name(free.LATENT), space.name(free.TRAIT)
     kept = [v.name for v in model.free_RVs + model.deterministics if v.name not in unkept]
     idata = run_nuts(
-        space, kept, low_rank=marginal, draws=draws, tune=tune, chains=chains, cores=cores,
+        space, kept, whiten=marginal, draws=draws, tune=tune, chains=chains, cores=cores,
         seed=seed, progress=progress and is_watched(), target_accept=target_accept,
     )  # fmt: skip
     if log_likelihood is None:
         log_likelihood = marginal and chains * draws * len(problem.rows) <= _MOST_LOG_LIKELIHOODS
     if log_likelihood:
         theta = free.free_draws(problem.layout, idata, scope)
-        idata["log_likelihood"] = log_likelihoods(Draws(problem, theta, idata, scope), method)
+        idata["log_likelihood"] = log_likelihoods(
+            Draws(problem, theta, idata, scope, covariate_model), method
+        )
     return idata, scope
+
+
+def refuse_design(weights: str | None, cluster: str | None) -> None:
+    """Neither has a place in a likelihood."""
+    for option, value in (("weights", weights), ("cluster", cluster)):
+        if value is not None:
+            raise ModelError(
+                f"A posterior cannot honour {option}={value!r}: its intervals would be those "
+                f"of a simple random sample. Use model.fit(data, {option}={value!r})."
+            )
 
 
 def _needs_open_model(options: dict[str, Any]) -> bool:

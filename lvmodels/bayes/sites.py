@@ -47,7 +47,8 @@ def integrate(
     else:
         inputs = table_at(form.slopes[..., None] * nodes), *selected, sites.column_sites
     priors = means, covs + blur[0] * np.eye(sites.n_sites), classes
-    parts = ops.BySites.on(xp)(inputs[0], *priors, *inputs[1:], nodes)
+    op = ops.OneSite if sites.n_sites == 1 else ops.BySites
+    parts = op.on(xp)(inputs[0], *priors, *inputs[1:], nodes)
     return OnSites(SiteIntegral(*parts), nodes, *priors)
 
 

@@ -54,7 +54,7 @@ def benchmark(
         if suite == "sampling":
             from simulations.benchmarks import sampling
 
-            table = sampling.compare(seed).reset_index()
+            table = sampling.compare(seed, only).reset_index()
         elif suite == "peers":
             table = side_by_side.compare(
                 range(seed, seed + seeds), published_trees, only, slow_peers

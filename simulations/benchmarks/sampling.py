@@ -1,23 +1,29 @@
 """Effective draws per second, against the PyMC model that one would write by hand.
 
-That model samples a latent value per person and factor, under the same priors. Each model is run
-with both of nutpie's mass matrices. Time is CPU time of tuning and sampling; compilation is apart.
+That model samples a latent value per person and factor, under the same priors, and is run with both
+of nutpie's mass matrices. lvmodels runs as `Model.sample` does by default. Time is CPU time of one
+chain's tuning and sampling, with lvmodels' search for the mode; compilation is apart.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 
 import lvmodels as lv
-from lvmodels.bayes.samplers import LOW_RANK, require_nutpie
+from lvmodels.bayes.build import Options, build
+from lvmodels.bayes.samplers import require_nutpie, run_nuts
 from simulations.benchmarks.hand_written import add_hand_written
 from simulations.studies.eap import Questionnaire
 
 nutpie = require_nutpie("The sampling benchmark")
+_JUDGED = ("loadings", "thresholds", "factor_means", "variances", "covariances", "slopes")
+_CHAIN = {"tune": 400, "chains": 1, "cores": 1}
 
 
 class Case(NamedTuple):
@@ -26,6 +32,11 @@ class Case(NamedTuple):
     model: lv.Model
     data: pd.DataFrame
     predictors: np.ndarray | None = None
+
+    def trait_mean(self) -> Any:
+        """Add the predictors' slopes to the open model."""
+        x = self.predictors
+        return None if x is None else x @ pm.Normal("slopes", shape=x.shape[1])
 
 
 def cases(seed: int) -> dict[str, Case]:
@@ -44,48 +55,56 @@ def cases(seed: int) -> dict[str, Case]:
     }
 
 
-def compare(seed: int, draws: int = 1000, chains: int = 1) -> pd.DataFrame:
+def compare(seed: int, only: str = "", draws: int = 1000) -> pd.DataFrame:
     """A row per run. `speedup` is in the smallest bulk ESS per second, over the best by hand."""
     rows = {
-        (name, label, adaptation): row
+        (name, sampler): measure(partial(sample, seed=seed, draws=draws))
         for name, case in cases(seed).items()
-        for label, add in (("hand-written", add_hand_written), ("lvmodels", lv.Model.to_pymc))
-        for adaptation, row in measure(case, add, seed=seed, draws=draws, chains=chains)
+        if only in name
+        for sampler, sample in (by_hand(case) | {"lvmodels": integrated(case)}).items()
     }
-    table = pd.DataFrame.from_dict(rows, "index").rename_axis(["data", "model", "adaptation"])
-    by_hand = table["ess_per_second"].xs("hand-written", level="model").groupby("data").max()
-    return table.assign(speedup=table["ess_per_second"].div(by_hand, level="data"))
+    table = pd.DataFrame.from_dict(rows, "index").rename_axis(["data", "sampler"])
+    best = table["ess_per_second"].drop("lvmodels", level="sampler").groupby("data").max()
+    return table.assign(speedup=table["ess_per_second"].div(best, level="data"))
 
 
-def measure(
-    case: Case, add: Callable[..., Any], **options: Any
-) -> Iterator[tuple[str, dict[str, float]]]:
-    """Sample under each mass matrix, and judge by the slowest parameter that is no person's."""
+def by_hand(case: Case) -> dict[str, Callable[..., xr.DataTree]]:
+    """The compiled hand-written model's sampler, under each mass matrix."""
+    with pm.Model() as pymc_model:
+        add_hand_written(case.model, case.data, case.trait_mean())
+    compiled = nutpie.compile_pymc_model(pymc_model, var_names=_judged(pymc_model.named_vars))
+    sample = partial(nutpie.sample, compiled, progress_bar=False, **_CHAIN)
+    return {f"by hand, {kind}": partial(sample, adaptation=kind) for kind in ("diag", "low_rank")}
+
+
+def integrated(case: Case) -> Callable[..., xr.DataTree]:
+    """The sampler of `Model.sample`, compiled."""
+    with pm.Model() as pymc_model:
+        options = Options(trait_mean=case.trait_mean())
+        space = build(case.model.prepare(case.data), case.model.structure, options).space
+    space.structure = [pymc_model]  # under which its code is kept
+    names = _judged(pymc_model.named_vars)
+    sample = partial(run_nuts, space, names, whiten=True, progress=False, **_CHAIN)
+    sample(seed=0, draws=1, tune=10)
+    return sample
+
+
+def measure(sample: Callable[[], xr.DataTree]) -> dict[str, float]:
+    """Judge by the slowest parameter that is no person's."""
     import arviz as az
 
     began = time.process_time()
-    with pm.Model() as pymc_model:
-        x = case.predictors
-        trait_mean = None if x is None else x @ pm.Normal("slopes", shape=x.shape[1])
-        add(case.model, case.data, trait_mean=trait_mean)
-    judged = ("loadings", "thresholds", "factor_means", "variances", "covariances", "slopes")
-    names = [name for name in judged if name in pymc_model.named_vars]
-    compiled = nutpie.compile_pymc_model(pymc_model, var_names=names)
-    compile_seconds = time.process_time() - began
-    for settings in ({"adaptation": "diag"}, LOW_RANK):
-        began = time.process_time()
-        idata = nutpie.sample(
-            compiled, tune=400, cores=1, progress_bar=False, **settings, **options
-        )
-        seconds = time.process_time() - began
-        ess = min(float(part.min()) for part in az.ess(idata, var_names=names).data_vars.values())
-        yield (
-            settings["adaptation"],
-            {
-                "compile_seconds": compile_seconds,
-                "seconds": seconds,
-                "divergences": int(idata["sample_stats"]["diverging"].sum()),
-                "ess": ess,
-                "ess_per_second": ess / seconds,
-            },
-        )
+    idata = sample()
+    seconds = time.process_time() - began
+    sizes = az.ess(idata, var_names=_judged(idata["posterior"].data_vars))
+    ess = min(float(part.min()) for part in sizes.data_vars.values())
+    return {
+        "seconds": seconds,
+        "divergences": int(idata["sample_stats"]["diverging"].sum()),
+        "ess": ess,
+        "ess_per_second": ess / seconds,
+    }
+
+
+def _judged(names: Container[Any]) -> list[str]:
+    return [name for name in _JUDGED if name in names]

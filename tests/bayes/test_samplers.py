@@ -22,13 +22,14 @@ def test_pymcs_own_nuts_gives_distinct_chains_of_the_posterior_quietly(capfd):
     with pm.Model():
         pm.Normal("answer", pm.Normal("mean"), observed=[2.0])
         space = Workspace()
-    options = {"low_rank": True, "tune": 200, "draws": 500, "seed": 1, "progress": False}
+    options = {"whiten": True, "tune": 200, "draws": 500, "seed": 1, "progress": False}
     with pytensor.config.change_flags(floatX="float32"):
         idata = samplers.run_nuts(space, ["mean"], chains=2, cores=1, **options)
     draws = idata["posterior"]["mean"]
     assert draws.dtype == np.float64 and draws["chain"].to_numpy().tolist() == [0, 1]
     assert (draws[0] != draws[1]).all() and idata["sample_stats"]["diverging"].shape == (2, 500)
     assert [draws.mean(), draws.var()] == pytest.approx([1, 0.5], abs=0.15)
+    assert idata["observed_data"]["answer"] == 2 and list(idata["posterior"]) == ["mean"]
     assert capfd.readouterr() == ("", "")
 
 
