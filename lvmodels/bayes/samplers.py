@@ -23,7 +23,10 @@ from lvmodels.compiling import in_float64
 from lvmodels.errors import LVError
 from lvmodels.parallel import workers
 
-_TUNING_STEPS = {"nutpie": 400, "pymc": 1000}
+_FOR_PYMC = {"tune": 1000, "target_accept": 0.8}
+_FOR_NUTPIE = {"tune": 400, "target_accept": 0.8}
+# A posterior that is all but normal leaves little to tune, and allows longer steps.
+_FOR_A_NORMAL = {"tune": 200, "target_accept": 0.75}
 LOW_RANK: dict[str, Any] = {"adaptation": "low_rank"}
 _MOST_KEPT = 8
 
@@ -60,7 +63,6 @@ def run_nuts(
     var_names: Sequence[str],
     *,
     whiten: bool,
-    tune: int | None,
     chains: int,
     cores: int | None,
     seed: int | None,
@@ -68,11 +70,14 @@ def run_nuts(
     **options: Any,
 ) -> xr.DataTree:
     """What `pm.sample` would return. `whiten` suits few, strongly correlated parameters."""
-    model = space.model.root
+    model, options = (
+        space.model.root,
+        {n: value for n, value in options.items() if value is not None},
+    )
     start = whitening.flat(whitening.initial_point(model)) if whiten else np.empty(0)
     can_whiten = 0 < len(start) <= whitening.MOST_DIMENSIONS and not model.discrete_value_vars
     if not has_nutpie():
-        options |= {"model": model, "var_names": var_names, "tune": tune or _TUNING_STEPS["pymc"]}
+        options = _FOR_PYMC | options | {"model": model, "var_names": var_names}
         if can_whiten:
             whitened = Whitened(model, var_names)
             density = whitened.model.logp_dlogp_function(ravel_inputs=True)
@@ -83,11 +88,12 @@ def run_nuts(
         idata.update(pm.to_inference_data(prior={}, model=model))  # the data, which a twin lacks
         return idata
     (code, _, twin), began = _compiled(space, var_names, can_whiten), time.perf_counter()
-    is_white = twin is not None and twin.adapt(lambda: _density(code), start)
+    normal = twin.adapt(lambda: _density(code), start) if twin else None
+    defaults = _FOR_A_NORMAL if normal and normal.is_close else _FOR_NUTPIE
     idata = require_nutpie("Sampling").sample(
-        _current(code), tune=tune or _TUNING_STEPS["nutpie"], chains=chains, cores=cores,
-        seed=int(np.random.default_rng(seed).integers(2**30)), progress_bar=progress,
-        save_warmup=False, **(LOW_RANK if whiten and not is_white else {}), **options,
+        _current(code), chains=chains, cores=cores, progress_bar=progress, save_warmup=False,
+        seed=int(np.random.default_rng(seed).integers(2**30)),
+        **(LOW_RANK if whiten and not normal else {}), **(defaults | options),
     )  # fmt: skip
     if twin is not None:
         idata["posterior"] = idata["posterior"].to_dataset().drop_dims(f"{WHITE}_dim_0")

@@ -33,7 +33,7 @@ def sample(
     chains: int = 4,
     seed: int | None = None,
     log_likelihood: bool | None = None,
-    target_accept: float = 0.8,
+    target_accept: float | None = None,
     cores: int | None = None,
     progress: bool = True,
     **options: Any,
@@ -46,7 +46,8 @@ def sample(
         Those of `lvmodels.bayes.build.Options`. If they hold variables of an open `pm.Model`, the
         whole of that model is sampled.
     draws, tune, chains, target_accept, cores
-        As in `pm.sample`. Tuning takes 400 steps with nutpie, and 1,000 with PyMC's own NUTS.
+        As in `pm.sample`. Tuning takes 400 steps with nutpie, and 1,000 with PyMC's own NUTS, for
+        an acceptance of 0.8. nutpie takes 200 for 0.75 if the posterior is all but normal.
     seed
         Makes the draws repeatable.
     log_likelihood

@@ -23,14 +23,19 @@ type Density = Callable[[Floats], Sequence[Any]]
 WHITE = "lvmodels_white"
 MOST_DIMENSIONS = 1500  # the map's cost grows with their square
 _MOST_ITERATIONS, _STEP, _N_TRIALS = 400, 0.003, 4
+_CLOSE = 0.1  # the mean squared error of a standard normal's gradient
 _START_SDS = 2.0  # samplers start within 1 of the origin, and chains should start well apart
 
 
 class Whitening(NamedTuple):
-    """The model's unconstrained values are ``centre + root @ white``."""
+    """The model's unconstrained values are ``centre + root @ white``.
+
+    It `is_close` if the posterior is then all but standard normal.
+    """
 
     centre: Floats
     root: Floats
+    is_close: bool = False
 
 
 class Whitened:
@@ -54,8 +59,8 @@ class Whitened:
                 tensor = pt.as_tensor(variable, allow_xtensor_conversion=True)
                 pm.Deterministic(name, tensor, dims=original.named_vars_to_dims.get(name))
 
-    def adapt(self, density: Callable[[], Density], start: Floats) -> bool:
-        """Whiten by the curvature at the mode, if that describes the posterior. Did it?
+    def adapt(self, density: Callable[[], Density], start: Floats) -> Whitening | None:
+        """Whiten by the curvature at the mode, if that describes the posterior.
 
         `density` gives that of `model` as it then is. `start` has unconstrained values.
         """
@@ -66,7 +71,7 @@ class Whitened:
             self.centre.set_value(start)
         else:
             self._set(normal._replace(root=_START_SDS * normal.root))
-        return normal is not None
+        return normal
 
     def _set(self, whitening: Whitening) -> None:
         self.centre.set_value(whitening.centre)
@@ -113,7 +118,9 @@ def laplace(density: Density, start: Floats) -> Whitening | None:
     # Of all roots this one turns the axes least, so that tuning can still rescale each parameter.
     root = scale[:, None] * (vectors / np.sqrt(values)) @ vectors.T
     trials = np.random.default_rng(0).normal(size=(_N_TRIALS, len(mode)))
-    rise = sum(cost(mode + root @ trial)[0] - lowest for trial in trials)
-    remaining = root.T @ gradient
-    fits = rise < (trials**2).sum() and remaining @ remaining < len(mode)  # twice a normal's rise
-    return Whitening(mode - root @ remaining, root) if fits else None
+    costs, gradients = zip(*(cost(mode + root @ trial) for trial in trials), strict=True)
+    rise, remaining = np.mean(costs) - lowest, gradient @ root
+    if not (rise < len(mode) + 2 and remaining @ remaining < len(mode)):  # a normal's rise is half
+        return None
+    error = np.mean((np.array(gradients) @ root - remaining - trials) ** 2)
+    return Whitening(mode - root @ remaining, root, bool(error < _CLOSE))

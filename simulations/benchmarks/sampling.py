@@ -23,7 +23,7 @@ from simulations.studies.eap import Questionnaire
 
 nutpie = require_nutpie("The sampling benchmark")
 _JUDGED = ("loadings", "thresholds", "factor_means", "variances", "covariances", "slopes")
-_CHAIN = {"tune": 400, "chains": 1, "cores": 1}
+_CHAIN = {"chains": 1, "cores": 1}
 
 
 class Case(NamedTuple):
@@ -73,7 +73,7 @@ def by_hand(case: Case) -> dict[str, Callable[..., xr.DataTree]]:
     with pm.Model() as pymc_model:
         add_hand_written(case.model, case.data, case.trait_mean())
     compiled = nutpie.compile_pymc_model(pymc_model, var_names=_judged(pymc_model.named_vars))
-    sample = partial(nutpie.sample, compiled, progress_bar=False, **_CHAIN)
+    sample = partial(nutpie.sample, compiled, tune=400, progress_bar=False, **_CHAIN)
     return {f"by hand, {kind}": partial(sample, adaptation=kind) for kind in ("diag", "low_rank")}
 
 

@@ -1,9 +1,11 @@
 """The normal approximation in whose coordinates NUTS runs."""
 
 import numpy as np
+import pymc as pm
+import pymc.dims as pmd
 import pytest
 
-from lvmodels.bayes.whitening import laplace
+from lvmodels.bayes.whitening import WHITE, Whitened, flat, initial_point, laplace
 
 
 def test_a_correlated_normal_is_made_standard():
@@ -16,6 +18,7 @@ def test_a_correlated_normal_is_made_standard():
         return gradient @ (x - centre) / 2, gradient
 
     whitening = laplace(density, np.zeros(8))
+    assert whitening.is_close
     np.testing.assert_allclose(whitening.centre, centre, atol=1e-6)
     np.testing.assert_allclose(whitening.root.T @ precision @ whitening.root, np.eye(8), atol=1e-5)
 
@@ -44,3 +47,19 @@ def curved_ridge(x):
 def test_a_mode_that_misrepresents_the_posterior_is_not_used(density, size):
     with np.errstate(all="ignore"):
         assert laplace(density, np.full(size, 0.5)) is None
+
+
+def test_the_twin_has_the_density_and_variables_of_any_model(uncompiled):
+    with pm.Model(coords={"level": list("abc")}) as original:
+        shares = pm.Dirichlet("shares", [1.0, 2, 3], dims="level")
+        effects = pmd.Normal("effects", 0, pmd.HalfNormal("spread"), dims="level")
+        with pm.Model("inner"):
+            total = pm.Deterministic("total", shares @ effects.values)
+        pm.Normal("answer", total, observed=1.0)
+    twin = Whitened(original, ["shares", "effects", "inner::total"]).model
+    point = {name: part + 0.3 for name, part in initial_point(original).items()}
+    assert twin.compile_logp()({WHITE: flat(point)}) == pytest.approx(
+        original.compile_logp()(point)
+    )
+    assert twin.named_vars_to_dims["effects"] == ("level",)
+    assert twin["inner::total"].eval({twin[WHITE]: flat(point)}) == pytest.approx(0.3)
