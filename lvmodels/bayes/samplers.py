@@ -24,9 +24,7 @@ from lvmodels.errors import LVError
 from lvmodels.parallel import workers
 
 _FOR_PYMC = {"tune": 1000, "target_accept": 0.8}
-_FOR_NUTPIE = {"tune": 400, "target_accept": 0.8}
-# A posterior that is all but normal leaves little to tune, and allows longer steps.
-_FOR_A_NORMAL = {"tune": 200, "target_accept": 0.75}
+_MANY_DIMENSIONS = 100
 LOW_RANK: dict[str, Any] = {"adaptation": "low_rank"}
 _MOST_KEPT = 8
 
@@ -89,16 +87,25 @@ def run_nuts(
         return idata
     (code, _, twin), began = _compiled(space, var_names, can_whiten), time.perf_counter()
     normal = twin.adapt(lambda: _density(code), start) if twin else None
-    defaults = _FOR_A_NORMAL if normal and normal.is_close else _FOR_NUTPIE
     idata = require_nutpie("Sampling").sample(
         _current(code), chains=chains, cores=cores, progress_bar=progress, save_warmup=False,
         seed=int(np.random.default_rng(seed).integers(2**30)),
-        **(LOW_RANK if whiten and not normal else {}), **(defaults | options),
+        **(LOW_RANK if whiten and not normal else {}), **(_for_nutpie(normal) | options),
     )  # fmt: skip
     if twin is not None:
         idata["posterior"] = idata["posterior"].to_dataset().drop_dims(f"{WHITE}_dim_0")
     patch_nutpie_idata(idata, model, sampling_time=time.perf_counter() - began)
     return idata
+
+
+def _for_nutpie(normal: whitening.Whitening | None) -> dict[str, Any]:
+    """A posterior that is all but normal leaves little to tune.
+
+    In many dimensions, an acceptance of 0.8 would make its seven steps too short to cross it.
+    """
+    if not (normal and normal.is_close):
+        return {"tune": 400, "target_accept": 0.8}
+    return {"tune": 200, "target_accept": 0.7 if len(normal.centre) > _MANY_DIMENSIONS else 0.8}
 
 
 def _compiled(space: Workspace, var_names: Sequence[str], whiten: bool) -> _Compiled:

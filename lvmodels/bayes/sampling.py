@@ -47,7 +47,8 @@ def sample(
         whole of that model is sampled.
     draws, tune, chains, target_accept, cores
         As in `pm.sample`. Tuning takes 400 steps with nutpie, and 1,000 with PyMC's own NUTS, for
-        an acceptance of 0.8. nutpie takes 200 for 0.75 if the posterior is all but normal.
+        an acceptance of 0.8. If the posterior is all but normal nutpie takes 200, and with over
+        100 parameters aims at 0.7.
     seed
         Makes the draws repeatable.
     log_likelihood
