@@ -85,6 +85,11 @@ STUDY = Study(_draw, {"test": _test}, _CONDITIONS)
 
 
 def summarise(results: Results) -> pd.DataFrame:
-    """A row of means per condition."""
-    outcomes = ["df", "tested", "statistic", "rejected"]
-    return results.table.groupby(STUDY.factors, sort=False)[outcomes].mean()
+    """A row of means per condition, beside the tests of its kind together and their rate."""
+    table = results.table
+    kind = table["gaps"].isin(["screener", "stop"]).map({True: "skip logic", False: "plain"})
+    table = table.assign(kind=kind.mask(table["unevenness"] > 0, "weights"))
+    alike = table.groupby("kind")["rejected"]
+    table = table.assign(kind_tests=alike.transform("count"), kind_rejected=alike.transform("mean"))
+    outcomes = ["df", "tested", "statistic", "rejected", "kind_tests", "kind_rejected"]
+    return table.groupby(["kind", *STUDY.factors], sort=False)[outcomes].mean()

@@ -10,7 +10,7 @@ import pandas as pd
 import lvmodels as lv
 from simulations import Results, Study
 
-REPLICATIONS = 60
+REPLICATIONS = 125
 
 _CONDITIONS = [
     {"across": across, "estimator": estimator, "missing": missing}
@@ -50,6 +50,8 @@ STUDY = Study(_draw, {"ladder": _tests}, _CONDITIONS)
 
 
 def summarise(results: Results) -> pd.DataFrame:
-    """A row per condition, and a column per rung."""
+    """A row per condition, and a column per rung; then the means with and without gaps."""
     rates = results.table.pivot_table("rejects", STUDY.factors, "rung", sort=False)
+    for missing, pooled in rates.groupby("missing").mean().iterrows():
+        rates.loc[("all", "all", missing), :] = pooled
     return rates.assign(all=rates.mean(axis=1))
