@@ -93,7 +93,8 @@ class CovariateModel:
     def matrices(self, coefficients: Floats) -> Floats:
         """Draws x columns x directions, from draws x `COEFFICIENTS`."""
         matrices = np.zeros((len(coefficients), *self.moderation.calibration.coefficients.shape))
-        matrices[:, *self._places] = coefficients
+        column, direction = self._places
+        matrices[:, column, direction] = coefficients
         return matrices
 
     def effects(self, matrix: Floats, loadings: Floats, columns: Floats, group: Ints) -> Effects:

@@ -18,8 +18,8 @@ from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.posterior import Posterior
 from lvmodels.bayes.sampling import refuse_design, sample
 from lvmodels.errors import ModelError
-from lvmodels.moderation import bias
 from lvmodels.moderation.analysis import Moderation
+from lvmodels.moderation.bias import Bias, Sensitivity, effect_table, item_table
 from lvmodels.moderation.contrasts import Contrasts
 from lvmodels.problem import Problem
 from lvmodels.scoring.priors import Prior
@@ -35,7 +35,7 @@ class ModeratedPosterior(Posterior):
 
     covariate_model: CovariateModel
 
-    def bias(self) -> bias.Bias:
+    def bias(self) -> Bias:
         """The tables of `Moderated.bias`, with the draws' means, 95% intervals and flags."""
         return self._bias
 
@@ -44,7 +44,7 @@ class ModeratedPosterior(Posterior):
         """As `Moderated.effects`, from the draws."""
         calibration, draws = self.covariate_model.moderation.calibration, self._by_contrast
         unforced = np.zeros(draws.shape[1:], bool)
-        return bias.effect_table(
+        return effect_table(
             self._contrasts, draws * calibration.scales, calibration.directions, unforced
         )
 
@@ -99,11 +99,11 @@ class ModeratedPosterior(Posterior):
         return by_column @ self._draws.coefficients
 
     @cached_property
-    def _bias(self) -> bias.Bias:
+    def _bias(self) -> Bias:
         model, codebook, sample = self.covariate_model, self.problem.codebook, self.problem.sample
         directions, names = model.moderation.calibration.directions, list(codebook.names)
-        sensitivity = bias.Sensitivity.of(codebook, sample, model.people, directions)
-        items = bias.item_table(names, self._contrasts, self._by_contrast, sensitivity, directions)
+        sensitivity = Sensitivity.of(codebook, sample, model.people, directions)
+        items = item_table(names, self._contrasts, self._by_contrast, sensitivity, directions)
         return replace(model.moderation.bias, items=items, gaps=self._gaps())
 
     def _gaps(self) -> pd.DataFrame:
