@@ -11,7 +11,7 @@ import pandas as pd
 import lvmodels as lv
 from simulations import Results, Study, cross
 
-REPLICATIONS = 100
+REPLICATIONS = 170
 
 _PEOPLE = 800
 _PLAIN = {"ordered": True, "estimator": "ml", "factors": 2, "gaps": True, "design": "none"}
