@@ -21,7 +21,7 @@ from lvmodels.spec.layout import Layout
 from lvmodels.spec.matrices import Matrices
 
 _AT_ONCE = 2048
-_PLACED_NODES, _PLACED_IF_SKEWED = 5, 9
+_PLACED_NODES = 9
 _STEEPER = 1.2  # the grid allows for slopes this much above the model's
 _ROUGH_NODES, _ROUGH_REACH = 0.55, 0.8  # shares of the usual, where only sums over people matter
 
@@ -147,8 +147,7 @@ class _Group:
         extras = np.broadcast_to(form.extras, (n, *form.extras.shape))
         grid, posteriors, gradients = self.grid, [], []
         if placement is not None:
-            is_plain = self.integrator.items.all_log_concave
-            grid = gauss_hermite(_PLACED_NODES if is_plain else _PLACED_IF_SKEWED)
+            grid = gauss_hermite(_PLACED_NODES)
         for run in runs(self.integrator, grid, n):
             theirs = Form(slopes[run, :, None], cuts[run], extras[run], form.correlations)
             placed = None if placement is None else (placement[0, run], placement[1, run])
