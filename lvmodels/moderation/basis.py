@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -117,12 +118,14 @@ class Basis:
         """The basis for these people. A covariate that adds nothing is refused, or else skipped
         if it is `for_forest`.
         """
-        terms: list[Term] = []
+        terms, outlines = list[Term](), list[_Outline]()
         for name in names:
             try:
                 term = Term.learn(data, name, weights, wary=for_forest)
-                _refuse_repeat(term, terms, data)
+                outline = _Outline.of(term, data)
+                outline.refuse_repeat_of(outlines)
                 terms.append(term)
+                outlines.append(outline)
             except DataError:
                 if not for_forest or (name == names[-1] and not terms):
                     raise
@@ -177,22 +180,32 @@ class Basis:
                 )
 
 
-def _refuse_repeat(term: Term, earlier: Sequence[Term], data: pd.DataFrame) -> None:
-    numbers = term.numbers(data)
-    for other in earlier:
-        pair = numbers, other.numbers(data)
-        if min(term.curves.shape[1], other.curves.shape[1]) > 1:
-            lines = (
-                t.columns(x)[:, [0]].toarray().T for t, x in zip((term, other), pair, strict=True)
-            )
-            is_same = abs(np.corrcoef(*lines)[0, 1]) > 0.999
-        else:
-            is_same = np.array_equal(*(pd.factorize(x, use_na_sentinel=False)[0] for x in pair))
-        if is_same:
-            raise DataError(
-                f"The covariates {other.covariate.name!r} and {term.covariate.name!r} say the same "
-                "about everyone, so their effects cannot be told apart. Leave one out."
-            )
+class _Outline(NamedTuple):
+    """What shows that two covariates say the same: who shares a value, and a number's line."""
+
+    name: str
+    codes: Ints
+    line: Floats | None  # centred, and of length 1
+
+    @classmethod
+    def of(cls, term: Term, data: pd.DataFrame) -> _Outline:
+        numbers, line = term.numbers(data), None
+        if term.curves.shape[1] > 1:
+            line = np.nan_to_num(np.interp(numbers, term.knots, term.curves[:, 0]))
+            line = (line - line.mean()) / line.std() / math.sqrt(len(line))
+        return cls(term.covariate.name, pd.factorize(numbers, use_na_sentinel=False)[0], line)
+
+    def refuse_repeat_of(self, earlier: Sequence[_Outline]) -> None:
+        for other in earlier:
+            if self.line is None or other.line is None:
+                is_same = np.array_equal(self.codes, other.codes)
+            else:
+                is_same = abs(self.line @ other.line) > 0.999
+            if is_same:
+                raise DataError(
+                    f"The covariates {other.name!r} and {self.name!r} say the same about "
+                    "everyone, so their effects cannot be told apart. Leave one out."
+                )
 
 
 def _numbers(covariate: Covariate, data: pd.DataFrame) -> Floats:

@@ -23,7 +23,8 @@ from lvmodels.moderation.population import Evaluation, Population
 from lvmodels.moderation.quadratic import Blocks, Quadratic
 
 _MOST_PASSES, _MOST_TRIES, _ROUNDS_OF_RULES = 25, 6, 3
-_BURN_IN, _SWEEPS = 15, 80
+_BURN_IN, _SWEEPS, _SWEEPS_IF_FAR = 15, 80, 20  # far from settling, noise does not matter
+_NEAR = 8.0  # times the length that counts as settled
 # The last run draws about this many coefficients in all, within these numbers of sweeps.
 _DRAWN, _FEWEST_DRAWS, _MOST_DRAWS = 2_000_000, 400, 1000
 _SETTLED, _NOISE_PER_COEFFICIENT = 8.0, 0.012  # a step's squared length, in standard errors
@@ -69,11 +70,13 @@ class Search:
         self.chain = prior.chain(
             layout, self.basis, self.directions, self.forced, quadratic, self.coefficients
         )
+        settled, length = _SETTLED + _NOISE_PER_COEFFICIENT * self.coefficients.size, np.inf
         for _ in range(_MOST_PASSES):
             self.chain.run(quadratic, self.coefficients, _BURN_IN)
-            target, _ = self.chain.run(quadratic, self.coefficients, _SWEEPS)
+            n_sweeps = _SWEEPS if length < _NEAR * settled else _SWEEPS_IF_FAR
+            target, _ = self.chain.run(quadratic, self.coefficients, n_sweeps)
             length = self._step(quadratic, target)
-            self.converged = length < _SETTLED + _NOISE_PER_COEFFICIENT * target.size
+            self.converged = bool(length < settled)
             if self.converged:
                 break
             quadratic = self._quadratic()
@@ -134,7 +137,8 @@ class Search:
     def strengths(self) -> Floats:
         """By covariate: the squared length of its effects, in standard errors."""
         white = np.vecmat(self.coefficients, self.quadratic.roots)
-        return np.bincount(self.blocks.block_of, np.vecdot(white, white))[: len(self.basis.terms)]
+        totals = np.bincount(self.blocks.block_of, np.vecdot(white, white))
+        return totals[: len(self.basis.terms)].astype(float)
 
     @property
     def design_effect(self) -> float:

@@ -46,6 +46,9 @@ def joined(one: Rule, other: Rule) -> Rule:
     """Both rules' conditions by covariate, less any bound that a tighter one makes idle."""
     both = sorted({*one, *other})
 
+    if len({condition.term for condition in both}) == len(both):
+        return tuple(both)
+
     def is_idle(c: Condition) -> bool:
         bounds = (d for d in both if d != c and d.term == c.term and not (c.levels or d.levels))
         return any(c.low <= d.low and d.high <= c.high for d in bounds)
