@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from lvmodels.errors import DataError, LVError
 from lvmodels.io.saving.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 #: A JSON object, or a row of a table.
 type Record = dict[str, Any]
