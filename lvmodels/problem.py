@@ -68,6 +68,20 @@ class Problem:
         """The free parameters' names."""
         return self.layout.names(self.codebook.group_labels)
 
+    @property
+    def is_outnumbered(self) -> bool:
+        """Whether marginal ML has as many parameters as people, which absorb their gradients."""
+        is_marginal = self.estimator == "ml" and self.layout.items.any_ordinal
+        return is_marginal and len(self.sample) <= self.layout.n_free + 1
+
+    def refuse_if_outnumbered(self, what: str) -> None:
+        """For analyses that judge people's gradients net of the free parameters."""
+        if self.is_outnumbered:
+            raise FitError(
+                f"{what} need more people than free parameters, but there are {len(self.sample)} "
+                f"people and {self.layout.n_free} parameters. Use fewer items."
+            )
+
     def solve(self) -> Solution:
         """Estimate the parameters on the whole sample."""
         solution = solve(self.layout, self.sample, self.estimator, self.penalty)

@@ -1,5 +1,7 @@
 """What a model refuses to fit."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import lvmodels as lv
@@ -43,3 +45,18 @@ def test_a_model_with_nothing_free_is_refused():
     model = lv.Model("f =~ 1*a + 1*b; f ~~ 1*f; a | 0*t1; b | 0*t1", ordered=True)
     with pytest.raises(lv.ModelError, match="fixes every parameter"):
         model.fit(model.simulate(100, seed=1))
+
+
+def test_a_long_scale_on_fewer_people_than_parameters_is_fitted_unless_it_is_unidentified():
+    rng = np.random.default_rng(1)
+    latent = rng.normal(size=(150, 1)) + rng.normal(size=(150, 40))
+    data = pd.DataFrame(np.digitize(latent, [-1.2, -0.4, 0.4, 1.2])).add_prefix("q")
+    fit = lv.grm(list(data), link="probit").fit(data)
+    loadings = fit.parameters.query("op == '=~'")
+    assert fit.converged and loadings["est"].mean() == pytest.approx(1, abs=0.15)
+    assert loadings["se"].mean() == pytest.approx(loadings["est"].std(), rel=0.3)
+    assert fit.local_dependence()["z"].isna().all()
+    with pytest.raises(lv.FitError, match="150 people and 200 parameters"):
+        fit.modification_indices()
+    with pytest.raises(lv.ModelError, match="not identified"):
+        lv.Model("f =~ NA*" + " + ".join(data), ordered=True).fit(data)

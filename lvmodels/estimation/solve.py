@@ -29,6 +29,7 @@ from lvmodels.spec.paths import PathLayout
 #: The estimators that maximise a likelihood.
 LIKELIHOODS = ("ml", "mlr")
 _FINAL = 1e-8  # the tolerance of a fit that is reported
+_CURVED = 1e-4  # the least eigenvalue of a scaled information that shows a strict maximum
 _HAIR = 1e-8  # of a correlation
 
 
@@ -147,6 +148,10 @@ def unidentified(solution: Solution) -> list[int]:
     point = solution.point
     family_priors = with_family_priors(point.layout, None)
     if not _flat_parameters(_with_prior(point, family_priors)):
+        return []
+    # With few people for its parameters, the contributions' outer product is singular anyway.
+    has_few = len(solution.estimator.responses) < 2 * point.layout.n_free
+    if has_few and solution.converged and not flat_variables(point.information(), _CURVED).any():
         return []
     # A solution can be singular by accident, as at a zero loading; a point nearby cannot.
     start = _first_point(solution.estimator, point.layout).theta

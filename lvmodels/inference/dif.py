@@ -77,6 +77,7 @@ def _require_testable(fit: Estimates, adjust: str, alpha: float) -> None:
         raise ModelError("DIF tests need estimates without priors, other than those on guessing.")
     if not fit.converged:
         raise FitError("The fit did not converge, so its items cannot be tested.")
+    fit.problem.refuse_if_outnumbered("DIF tests")
 
 
 def _suspects(problem: Problem, anchors: Sequence[str]) -> list[str]:

@@ -101,7 +101,7 @@ class _ScoreTest:
         net = (weighted - self.known @ (self.precision @ self.known.pulled(weighted))) * self.roots
         totals = self.sample.cluster_totals(net)
         variance = np.vecdot(totals.T, totals.T) * n / max(n - rank, 1)
-        is_open = variance > 1e-6 * np.vecdot(weighted.T, weighted.T)
+        is_open = (variance > 1e-6 * np.vecdot(weighted.T, weighted.T)) & (n > rank + 1)
         return net.sum(axis=0) / np.sqrt(np.where(is_open, variance, np.nan))
 
 

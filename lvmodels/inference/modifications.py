@@ -24,6 +24,7 @@ def modification_indices(fit: Estimates) -> pd.DataFrame:
     """See `Fit.modification_indices`."""
     if not fit.converged:
         raise FitError("The fit did not converge, so it has no modification indices.")
+    fit.problem.refuse_if_outnumbered("Modification indices")
     tests, rows, results = _ScoreTests(fit), list[Parameter](), [np.empty((0, 3))]
     for some in evidence(fit.solution, _candidates(fit)):
         rows += some.rows

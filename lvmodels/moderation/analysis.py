@@ -49,6 +49,7 @@ def check_request(problem: Problem, covariates: Sequence[str], anchors: Sequence
         raise ModelError(f"{both[0]!r} cannot be both an item and a covariate.")
     for anchor in anchors:
         require_choice("Each anchor", anchor, names)
+    problem.refuse_if_outnumbered("Moderated models")
     if problem.unlinked:
         raise ModelError(f"Moderation needs one scale, but nothing links {problem.unlinked}.")
 

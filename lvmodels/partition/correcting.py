@@ -39,6 +39,8 @@ class Correction:
             return "it was not fitted by maximum likelihood"
         if len(self.root.model.items) > limits.MODERATED_ITEMS:
             return f"it has more than {limits.MODERATED_ITEMS} items"
+        if self.root.problem.is_outnumbered:
+            return "it has more free parameters than there are people"
         if not (self.root.converged and self.root.admissible):
             return "the fit to everyone is inadmissible"
         return "" if self._basis else "no covariate tells people apart"

@@ -130,7 +130,7 @@ def _modifications(fit: Estimates) -> pd.DataFrame | None:
     if not (fit.problem.has_data and fit.converged and fit.admissible):
         return None
     work = len(fit.problem.sample) * len(fit.model.items) ** 2 * len(fit.theta)
-    if work > _MOST_WORK_ON_INDICES * fit.problem.codebook.n_groups:
+    if work > _MOST_WORK_ON_INDICES * fit.problem.codebook.n_groups or fit.problem.is_outnumbered:
         return None
     table = modification_indices(fit)
     table = table[table["pvalue"] < 0.05 / max(len(table), 1)].head(_MOST_RESIDUALS)
