@@ -6,6 +6,11 @@ import lvmodels as lv
 from lvmodels.cli import main
 
 
+def pytest_collection_modifyitems(items):
+    """The notebooks compile for minutes, so they go first and no worker is left waiting."""
+    items.sort(key=lambda item: item.path.name != "test_notebooks.py")
+
+
 @pytest.fixture(scope="session")
 def _survey():
     """Four items answered 1 to 3. In the east, and among the old, one item is easier."""

@@ -16,6 +16,7 @@ import pytensor.tensor as pt
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes.effects import Effects, of_group
+from lvmodels.bayes.free import COEFFICIENTS
 from lvmodels.bayes.workspace import Workspace
 from lvmodels.errors import ModelError
 from lvmodels.moderation.analysis import Moderation, left_to_groups
@@ -26,7 +27,6 @@ from lvmodels.moderation.population import Evaluation
 from lvmodels.moderation.prior import Forced
 from lvmodels.problem import Problem
 
-COEFFICIENTS = "moderation"
 _SPIKE_IN_ERRORS = 0.5  # a coefficient this far within its standard error is as good as zero
 _LOG_ODDS_SD = 1.5
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 
 from lvmodels.arrays import Floats, Ints
 from lvmodels.bayes import free
-from lvmodels.bayes.covariate_model import COEFFICIENTS, CovariateModel
 from lvmodels.bayes.effects import Effects
 from lvmodels.bayes.regressions import covariate_effects
 from lvmodels.bayes.traits import PersonalIntegral, prior_moments
@@ -19,6 +19,9 @@ from lvmodels.scoring.plausible import draw_latent
 from lvmodels.scoring.priors import Normal, Prior
 from lvmodels.spec.matrices import Matrices
 from lvmodels.spec.paths import PathLayout
+
+if TYPE_CHECKING:  # it imports PyMC, which scoring does not need
+    from lvmodels.bayes.covariate_model import CovariateModel
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ class Draws:
     def coefficients(self) -> Floats:
         """A moderated model's draws x columns x directions."""
         assert self.covariate_model
-        draws = self.idata["posterior"][free.scoped(self.scope, COEFFICIENTS)].to_numpy()
+        draws = self.idata["posterior"][free.scoped(self.scope, free.COEFFICIENTS)].to_numpy()
         return self.covariate_model.matrices(draws.reshape(len(self.flat), -1))
 
     @property

@@ -200,7 +200,7 @@ class _Outline(NamedTuple):
             if self.line is None or other.line is None:
                 is_same = np.array_equal(self.codes, other.codes)
             else:
-                is_same = abs(self.line @ other.line) > 0.999
+                is_same = bool(abs(self.line @ other.line) > 0.999)
             if is_same:
                 raise DataError(
                     f"The covariates {other.name!r} and {self.name!r} say the same about "

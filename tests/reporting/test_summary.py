@@ -33,7 +33,8 @@ def test_groups_are_compared_by_latent_means_which_mean_scores_understate():
 def test_a_fit_without_its_rows_still_summarises():
     fit = agreeableness()
     bare = replace(fit, problem=replace(fit.problem, _data=None, _responses=None))
-    bare.covariance, bare.measures, bare.residuals = fit.covariance, fit.measures, fit.residuals
+    bare.covariance_values = fit.covariance_values
+    bare.measures, bare.residuals = fit.measures, fit.residuals
     assert "the rows were not saved" in bare.summary()
     assert repr(bare) == repr(fit)
     assert bare.irt_parameters.equals(fit.irt_parameters)
