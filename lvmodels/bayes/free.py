@@ -12,8 +12,8 @@ from lvmodels.spec.ladder import Ladder
 from lvmodels.spec.layout import Layout
 from lvmodels.spec.parameter import Parameter
 
-COEFFICIENTS = "moderation"  # the variable that holds a moderated model's
-
+#: The variable that holds a moderated model's coefficients.
+COEFFICIENTS = "moderation"
 #: The observed variable, with the factors integrated out and with them sampled.
 MARGINAL, CONDITIONAL = "answers", "answers_given_latent"
 #: Sampled factors, and the standard normal values behind them.
